@@ -1,0 +1,1 @@
+"""The library under the object-centric learning course."""

@@ -1,0 +1,85 @@
+"""The settings of an image model. The defaults are those of the top-down paper on COCO."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+
+@dataclass(frozen=True)
+class ViT:
+    """Frozen features from a timm model, and a trained per-patch MLP."""
+
+    kind: ClassVar[str] = "vit"
+    name: str = "vit_base_patch16_224.dino"
+    pretrained: bool = True
+    components: int | None = None  # reduce the features to this many principal components
+    hidden: int = 768
+
+
+@dataclass(frozen=True)
+class CNN:
+    """Pixels, and a convolutional encoder trained from scratch."""
+
+    kind: ClassVar[str] = "cnn"
+    width: int = 64
+    layers: int = 4
+    kernel: int = 5
+
+
+@dataclass(frozen=True)
+class Slots:
+    count: int = 7
+    width: int = 256
+    mlp_width: int = 1024
+    iterations: int = 3
+    initial: Literal["gaussian", "learned"] = "gaussian"
+    detach_last: bool = False
+
+
+@dataclass(frozen=True)
+class TopDown:
+    """The first four fields are the switches of the paper's Table 6."""
+
+    kind: ClassVar[str] = "on"
+    channel: bool = True
+    quantize: bool = True
+    spatial: bool = True
+    shift: bool = True
+    codes: int = 512
+    revive_after: int | None = 200
+    ema_decay: float | None = None
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    kind: ClassVar[str] = "broadcast"
+    width: int = 64
+    layers: int = 5
+    upsamplings: int = 4
+    kernel: int = 5
+
+
+@dataclass(frozen=True)
+class MLP:
+    kind: ClassVar[str] = "mlp"
+    width: int = 2048
+    layers: int = 3
+    fourier: bool = False
+
+
+@dataclass(frozen=True)
+class Autoregressive:
+    kind: ClassVar[str] = "autoregressive"
+    width: int = 768
+    blocks: int = 4
+    heads: int = 8
+    positions: bool = False
+    input_masking: float = 0.0
+
+
+@dataclass(frozen=True)
+class ImageModelConfig:
+    image_size: int = 224
+    encoder: ViT | CNN = ViT()
+    slots: Slots = Slots()
+    top_down: TopDown | None = TopDown()
+    decoder: Autoregressive | MLP | Broadcast = Autoregressive()

@@ -1,0 +1,56 @@
+"""The frozen front of a model. Its output is both what slots read and what they reconstruct."""
+
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+
+
+class Pixels(nn.Module):
+    """No backbone at all: every pixel is a patch, and its colour in [-1, 1] is its feature."""
+
+    width = 3
+
+    def __init__(self, image_size: int) -> None:
+        super().__init__()
+        self.side = image_size
+
+    def forward(self, images: Tensor) -> Tensor:
+        """uint8 [batch, 3, height, width] to [batch, patch, 3]."""
+        return rearrange(images / 127.5 - 1, "batch colour row column -> batch (row column) colour")
+
+
+class FrozenViT(nn.Module):
+    """A timm vision transformer's last block, before the final norm, patch tokens only."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, image_size: int, pretrained: bool = True) -> None:
+        import timm  # takes seconds, and pixel models never need it
+
+        super().__init__()
+        # A run does not store its backbone, so even random weights must come out the same.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            vit = timm.create_model(name, pretrained=pretrained, img_size=image_size, num_classes=0)
+        if not isinstance(vit, timm.models.VisionTransformer):
+            raise TypeError(f"{name} is not a plain vision transformer")
+        patch_size = vit.patch_embed.patch_size[0]
+        if image_size % patch_size:
+            raise ValueError(f"{image_size} px is not a whole number of {patch_size} px patches")
+        vit.norm = nn.Identity()
+        self.vit = vit.requires_grad_(False).eval()
+        self.side = image_size // patch_size
+        self.width = vit.embed_dim
+        for statistic in ("mean", "std"):
+            values = 255 * torch.tensor(vit.pretrained_cfg[statistic])
+            self.register_buffer(statistic, values[:, None, None], persistent=False)
+
+    def train(self, mode: bool = True) -> "FrozenViT":
+        return super().train(False)
+
+    @torch.no_grad()
+    def forward(self, images: Tensor) -> Tensor:
+        """uint8 [batch, 3, height, width] to [batch, patch, width]."""
+        tokens = self.vit.forward_features((images - self.mean) / self.std)
+        return tokens[:, self.vit.num_prefix_tokens :]  # the class token and any registers

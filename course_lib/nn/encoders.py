@@ -1,0 +1,38 @@
+"""The trained layers between the frozen features and slot attention."""
+
+from einops import rearrange
+from torch import Tensor, nn
+
+from course_lib.nn.positions import LinearPositions
+
+
+class Projection(nn.Sequential):
+    """DINOSAUR's per-patch MLP: [batch, patch, in_width] to [batch, patch, out_width]."""
+
+    def __init__(self, in_width: int, hidden: int, out_width: int) -> None:
+        super().__init__(
+            nn.LayerNorm(in_width),
+            nn.Linear(in_width, hidden),
+            nn.ReLU(inplace=True),
+            nn.Linear(hidden, out_width),
+        )
+
+
+class ConvEncoder(nn.Module):
+    """Locatello et al.'s encoder: stride-1 convolutions, a position code and a per-pixel MLP."""
+
+    def __init__(self, side: int, width: int, layers: int, kernel: int, out_width: int) -> None:
+        super().__init__()
+        self.side = side
+        self.convolutions = nn.Sequential()
+        for in_width in [3] + [width] * (layers - 1):
+            convolution = nn.Conv2d(in_width, width, kernel, padding=kernel // 2)
+            self.convolutions.extend([convolution, nn.ReLU(inplace=True)])
+        self.positions = LinearPositions(side, width)
+        self.projection = Projection(width, width, out_width)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """[batch, patch, 3] to [batch, patch, out_width]."""
+        image = rearrange(pixels, "b (row column) c -> b c row column", row=self.side)
+        features = rearrange(self.convolutions(image), "b c row column -> b (row column) c")
+        return self.projection(features + self.positions())

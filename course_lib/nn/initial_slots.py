@@ -1,0 +1,32 @@
+"""Where the slots start: a sample from one shared Gaussian, or one learned vector each."""
+
+import torch
+from torch import Tensor, nn
+
+
+class GaussianSlots(nn.Module):
+    """Interchangeable slots: only the noise tells them apart."""
+
+    def __init__(self, count: int, width: int) -> None:
+        super().__init__()
+        self.count = count
+        self.mean = nn.Parameter(nn.init.xavier_uniform_(torch.empty(1, width)))
+        # Learning the logarithm keeps the scale positive whatever step the optimiser takes.
+        self.log_scale = nn.Parameter(nn.init.xavier_uniform_(torch.empty(1, width)))
+
+    def forward(self, batch: int) -> Tensor:
+        """[batch, slot, width]"""
+        noise = torch.randn_like(self.mean.expand(batch, self.count, -1))
+        return self.mean + self.log_scale.exp() * noise
+
+
+class LearnedSlots(nn.Module):
+    """The same start for every image, so each slot can specialise."""
+
+    def __init__(self, count: int, width: int) -> None:
+        super().__init__()
+        self.slots = nn.Parameter(torch.randn(count, width))
+
+    def forward(self, batch: int) -> Tensor:
+        """[batch, slot, width]"""
+        return self.slots.repeat(batch, 1, 1)
