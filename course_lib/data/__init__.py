@@ -1,0 +1,1 @@
+"""Generated scenes, dataset readers and the feature cache."""

@@ -1,0 +1,89 @@
+"""A frozen backbone's features for every view, computed once and memory-mapped.
+
+A cache file is the float16 array [view, patch, width] with no header. Its name is a hash of all
+that it depends on, so a file is never out of date: other inputs look for another file.
+"""
+
+import hashlib
+import math
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from course_lib.data.views import Views
+from course_lib.errors import CourseError
+
+DTYPE = np.dtype("<f2")
+DISK_SHARE = 0.8  # of the free space; checkpoints need the rest
+PROBES = 4
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("COURSE_CACHE") or "~/.cache/course").expanduser() / "features"
+
+
+def cache_key(views: Views, backbone: nn.Module, settings: str) -> str:
+    """`settings` names whatever else changes the features, such as the precision."""
+    preprocessing = (views.size, views.crop, views.flip, views.antialias)
+    digest = hashlib.sha256(f"{views.source.fingerprint} {preprocessing} {settings}".encode())
+    for probe in range(PROBES):  # these follow a change in the code that decodes and resizes
+        digest.update(views[probe * len(views) // PROBES].numpy().tobytes())
+    digest.update(repr(backbone).encode())
+    for name, tensor in [*backbone.named_parameters(), *backbone.named_buffers()]:
+        digest.update(name.encode())
+        digest.update(tensor.detach().cpu().contiguous().numpy().data)
+    return digest.hexdigest()[:32]
+
+
+class FeatureCache:
+    def __init__(self, key: str, shape: tuple[int, int, int]) -> None:
+        self.path = cache_folder() / f"{key}.f16"
+        self.partial = self.path.with_suffix(".partial")
+        self.shape = shape
+        self.size = math.prod(shape) * DTYPE.itemsize
+
+    def is_complete(self) -> bool:
+        return self.path.is_file() and self.path.stat().st_size == self.size
+
+    def fits(self) -> bool:
+        if self.is_complete():
+            return True
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        written = self.partial.stat().st_size if self.partial.exists() else 0
+        return self.size - written <= DISK_SHARE * shutil.disk_usage(self.path.parent).free
+
+    def build(self, encode_from: Callable[[int], Iterable[Tensor]], batch_size: int) -> None:
+        """Append what `encode_from(first_view)` yields, going on where an earlier build stopped.
+
+        The file gets its final name only when it is whole. A second process waits for the first.
+        """
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        row_size = self.size // self.shape[0]
+        with FileLock(self.path.with_suffix(".lock")):
+            if self.is_complete():
+                return
+            with self.partial.open("ab") as file:
+                # Back to a whole batch, so that views are encoded in the same company as ever.
+                done = file.tell() // (row_size * batch_size) * batch_size
+                file.truncate(done * row_size)
+                for features in encode_from(done):
+                    rounded = features.to("cpu", torch.float16).contiguous()
+                    if not rounded.isfinite().all():
+                        raise CourseError(
+                            "the backbone's features don't fit in float16; "
+                            "train without the cache (data.cache=false)"
+                        )
+                    file.write(rounded.numpy().data)
+                file.flush()
+                os.fsync(file.fileno())
+            self.partial.replace(self.path)
+
+    def open(self) -> NDArray[np.float16]:
+        return np.memmap(self.path, DTYPE, mode="r", shape=self.shape)

@@ -1,0 +1,91 @@
+"""Image files on disk as a dataset."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from course_lib.data.source import Picture, Source
+from course_lib.errors import CourseError
+
+SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif"}
+
+
+@cache
+def register_heif() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+
+def read_image(path: Path, upright: bool = True) -> Picture:
+    """The picture as a viewer shows it. Without `upright`, its EXIF rotation is left unapplied."""
+    if path.suffix.lower() in {".heic", ".heif"}:
+        register_heif()
+    try:
+        with Image.open(path) as stored:
+            image = ImageOps.exif_transpose(stored) if upright else stored
+            if image.mode.startswith("I;16"):  # `convert` would clip 16-bit grey to white
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            if image.has_transparency_data:
+                page = Image.new("RGBA", image.size, "white")
+                image = Image.alpha_composite(page, image.convert("RGBA"))
+            return np.array(image.convert("RGB"))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        reason = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise CourseError(f"cannot read the image {path}: {reason}") from error
+
+
+def find_images(folder: Path) -> list[Path]:
+    """Image files at any depth, in a fixed order, without hidden files and folders."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not path.is_dir()
+    )
+
+
+class ImageFiles(Source):
+    def __init__(self, name: str, paths: list[Path], upright: bool = True) -> None:
+        self.name = name
+        self.paths = paths
+        self.upright = upright
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def image(self, index: int) -> Picture:
+        return read_image(self.paths[index], self.upright)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the bytes themselves: dates and sizes miss some edits, and change with every copy."""
+
+        def digest(path: Path) -> bytes:
+            try:
+                return hashlib.sha256(path.read_bytes()).digest()
+            except OSError as error:
+                raise CourseError(f"cannot read the image {path}: {error.strerror}") from error
+
+        with ThreadPoolExecutor() as pool:
+            digests = b"".join(pool.map(digest, self.paths))
+        return hashlib.sha256(bytes([self.upright]) + digests).hexdigest()
+
+    def check(self) -> None:
+        def problem(index: int) -> str | None:
+            try:
+                self.image(index)
+            except CourseError as error:
+                return str(error)
+            return None
+
+        with ThreadPoolExecutor(max_workers=8) as pool:
+            problems = list(filter(None, pool.map(problem, range(len(self)))))
+        if problems:
+            more = [f"and {len(problems) - 5} more"] if len(problems) > 5 else []
+            raise CourseError("\n".join(problems[:5] + more))
