@@ -29,7 +29,7 @@ def patterns() -> NDArray[np.float32]:
 
 
 def sample(
-    pattern: NDArray[np.int64] | int, y: NDArray[np.float32], x: NDArray[np.float32]
+    pattern: NDArray[np.int64] | int, y: NDArray[np.floating], x: NDArray[np.floating]
 ) -> NDArray[np.float32]:
     """The value of a pattern, or of one pattern per point, at coordinates in texels."""
     return patterns()[pattern, np.floor(y).astype(int) % TILE, np.floor(x).astype(int) % TILE]

@@ -23,6 +23,19 @@ class CNN:
     width: int = 64
     layers: int = 4
     kernel: int = 5
+    positions: bool = True
+
+
+@dataclass(frozen=True)
+class KMeans:
+    """Start slot attention as soft k-means; see `course_lib.nn.kmeans_start`."""
+
+    kind: ClassVar[str] = "on"
+    sharpness: float = 1.0
+    position_channels: int = 32
+    position_frequency: float = 3.0
+    key_positions: float = 2.4
+    value_positions: float = 0.3
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,7 @@ class Slots:
     iterations: int = 3
     initial: Literal["gaussian", "learned"] = "gaussian"
     detach_last: bool = False
+    kmeans: KMeans | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,7 @@ class TopDown:
     codes: int = 512
     revive_after: int | None = 200
     ema_decay: float | None = None
+    start_neutral: bool = False  # the channel factor starts near 1, not near 0
 
 
 @dataclass(frozen=True)

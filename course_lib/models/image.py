@@ -14,6 +14,7 @@ from course_lib.nn.broadcast_decoder import BroadcastDecoder
 from course_lib.nn.decoded import Decoded
 from course_lib.nn.encoders import ConvEncoder, Projection
 from course_lib.nn.initial_slots import GaussianSlots, LearnedSlots
+from course_lib.nn.kmeans_start import KMeansSlotAttention
 from course_lib.nn.mlp_decoder import MLPDecoder
 from course_lib.nn.modulation import Modulator
 from course_lib.nn.principal_components import PrincipalComponents
@@ -41,7 +42,7 @@ class ImageModel(nn.Module):
         if isinstance(encoder, CNN):
             self.backbone = Pixels(config.image_size)
             width = self.backbone.width
-            self.encoder = ConvEncoder(config.image_size, out_width=slots.width, **asdict(encoder))
+            self.encoder = ConvEncoder(config.image_size, slots.width, **asdict(encoder))
         else:
             self.backbone = FrozenViT(encoder.name, config.image_size, encoder.pretrained)
             width = encoder.components or self.backbone.width
@@ -51,7 +52,7 @@ class ImageModel(nn.Module):
 
         initial = GaussianSlots if slots.initial == "gaussian" else LearnedSlots
         self.initial_slots = initial(slots.count, slots.width)
-        self.grouping = build_grouping(slots, config.top_down)
+        self.grouping = build_grouping(slots, config.top_down, self.backbone.side)
         self.decoder = build_decoder(config, width, self.backbone.side)
 
     def forward(self, features: Tensor) -> ImageOutput:
@@ -69,11 +70,18 @@ class ImageModel(nn.Module):
         return ImageOutput(grouped, decoded, losses)
 
 
-def build_grouping(slots: Slots, top_down: TopDown | None) -> Grouping:
-    attention = SlotAttention(slots.width, slots.mlp_width, slots.iterations, slots.detach_last)
+def build_grouping(slots: Slots, top_down: TopDown | None, side: int) -> Grouping:
+    sizes = (slots.width, slots.mlp_width, slots.iterations, slots.detach_last)
+    attention = (
+        SlotAttention(*sizes)
+        if slots.kmeans is None
+        else KMeansSlotAttention(*sizes, side, **asdict(slots.kmeans))
+    )
     if top_down is None:
         return Grouping(attention)
-    modulator = Modulator(slots.width, top_down.channel, top_down.spatial, top_down.shift)
+    modulator = Modulator(
+        slots.width, top_down.channel, top_down.spatial, top_down.shift, top_down.start_neutral
+    )
     if not (top_down.quantize and top_down.channel):  # only the channel factor reads the codes
         return Grouping(attention, modulator)
     quantizer = VectorQuantizer(

@@ -1,13 +1,23 @@
 """The two kinds of multi-head attention in a transformer decoder."""
 
+import torch
 from einops import einsum, rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
 
-class CausalSelfAttention(nn.Module):
-    """Each patch reads itself and the patches before it."""
+def causal_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """All [batch, head, patch, d]. Each patch reads itself and the patches before it."""
+    if not (queries.is_cpu and queries.dtype == torch.bfloat16):
+        return functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
+    # On a CPU, the fused kernel takes three times as long as this to train in bf16.
+    *_, patches, d = queries.shape
+    future = queries.new_full((patches, patches), -torch.inf).triu(diagonal=1)
+    logits = future.baddbmm(queries.flatten(0, 1), keys.flatten(0, 1).mT, alpha=d**-0.5)
+    return (logits.softmax(dim=-1) @ values.flatten(0, 1)).view(values.shape)
 
+
+class CausalSelfAttention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
@@ -23,7 +33,7 @@ class CausalSelfAttention(nn.Module):
             rearrange(part, "b n (head d) -> b head n d", head=self.heads)
             for part in self.to_qkv(tokens).chunk(3, dim=-1)
         )
-        read = functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
+        read = causal_attention(queries, keys, values)
         return self.to_output(rearrange(read, "b head n d -> b n (head d)"))
 
 

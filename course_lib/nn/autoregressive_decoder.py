@@ -15,8 +15,8 @@ class DecoderBlock(nn.Module):
         self.self_attention = CausalSelfAttention(width, heads)
         self.cross_norm = nn.LayerNorm(width)
         self.cross_attention = SlotCrossAttention(width, heads)
+        self.mlp_norm = nn.LayerNorm(width)
         self.mlp = nn.Sequential(
-            nn.LayerNorm(width),
             nn.Linear(width, 4 * width),
             nn.ReLU(inplace=True),
             nn.Linear(4 * width, width),
@@ -26,7 +26,7 @@ class DecoderBlock(nn.Module):
         tokens = tokens + self.self_attention(self.self_norm(tokens))
         read, attention = self.cross_attention(self.cross_norm(tokens), slots)
         tokens = tokens + read
-        return tokens + self.mlp(tokens), attention
+        return tokens + self.mlp(self.mlp_norm(tokens)), attention
 
 
 def embedding(in_width: int, out_width: int) -> nn.Sequential:

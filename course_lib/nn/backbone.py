@@ -33,6 +33,7 @@ class FrozenViT(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             vit = timm.create_model(name, pretrained=pretrained, img_size=image_size, num_classes=0)
+        preprocessing = timm.data.resolve_model_data_config(vit)
         if not isinstance(vit, timm.models.VisionTransformer):
             raise TypeError(f"{name} is not a plain vision transformer")
         patch_size = vit.patch_embed.patch_size[0]
@@ -43,7 +44,7 @@ class FrozenViT(nn.Module):
         self.side = image_size // patch_size
         self.width = vit.embed_dim
         for statistic in ("mean", "std"):
-            values = 255 * torch.tensor(vit.pretrained_cfg[statistic])
+            values = 255 * torch.tensor(preprocessing[statistic])
             self.register_buffer(statistic, values[:, None, None], persistent=False)
 
     def train(self, mode: bool = True) -> "FrozenViT":

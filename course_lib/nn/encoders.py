@@ -21,18 +21,28 @@ class Projection(nn.Sequential):
 class ConvEncoder(nn.Module):
     """Locatello et al.'s encoder: stride-1 convolutions, a position code and a per-pixel MLP."""
 
-    def __init__(self, side: int, width: int, layers: int, kernel: int, out_width: int) -> None:
+    def __init__(
+        self,
+        side: int,
+        out_width: int,
+        width: int,
+        layers: int,
+        kernel: int,
+        positions: bool = True,
+    ) -> None:
         super().__init__()
         self.side = side
         self.convolutions = nn.Sequential()
         for in_width in [3] + [width] * (layers - 1):
             convolution = nn.Conv2d(in_width, width, kernel, padding=kernel // 2)
             self.convolutions.extend([convolution, nn.ReLU(inplace=True)])
-        self.positions = LinearPositions(side, width)
+        self.positions = LinearPositions(side, width) if positions else None
         self.projection = Projection(width, width, out_width)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """[batch, patch, 3] to [batch, patch, out_width]."""
         image = rearrange(pixels, "b (row column) c -> b c row column", row=self.side)
         features = rearrange(self.convolutions(image), "b c row column -> b (row column) c")
-        return self.projection(features + self.positions())
+        if self.positions is not None:
+            features = features + self.positions()
+        return self.projection(features)

@@ -27,17 +27,23 @@ class Modulator(nn.Module):
     """Turns a first pass's codes and attention into the modulation of the second."""
 
     def __init__(
-        self, width: int, channel: bool = True, spatial: bool = True, shift: bool = True
+        self,
+        width: int,
+        channel: bool = True,
+        spatial: bool = True,
+        shift: bool = True,
+        start_neutral: bool = False,
     ) -> None:
         super().__init__()
         self.spatial = spatial
         self.shift = shift
         hidden = max(width // 4, 1)
-        self.mlp = (
-            nn.Sequential(nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width))
-            if channel
-            else None
-        )
+        self.mlp: nn.Sequential | None = None
+        if channel:
+            first, last = nn.Linear(width, hidden), nn.Linear(hidden, width)
+            self.mlp = nn.Sequential(first, nn.GELU(), last)
+            if start_neutral:
+                nn.init.ones_(last.bias)
 
     def forward(self, codes: Tensor, attention: Tensor) -> Modulation:
         """codes: [batch, slot, width]; attention: [batch, slot, patch], a softmax over slots."""

@@ -17,6 +17,8 @@ class PrincipalComponents(nn.Module):
 
     def __init__(self, width: int, components: int) -> None:
         super().__init__()
+        if components > width:
+            raise ValueError(f"{width} channels can't give {components} components")
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("projection", torch.eye(width, components))
 

@@ -1,0 +1,29 @@
+# Needs only Python 3.11 or newer. Another interpreter: make lab PYTHON=python3.12
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/installed
+NOTEBOOKS := $(sort $(wildcard notebooks/*.ipynb))
+
+.PHONY: lab test test-slow course
+
+lab: $(READY)
+	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/$(firstword $(NOTEBOOKS)) $(LAB_ARGS)
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	COURSE_SIZE=smoke $(BIN)/pytest -m "not slow" --nbval-lax --nbval-current-env tests notebooks
+
+test-slow: $(READY)
+	$(BIN)/pytest -m slow
+
+# Executes the notebooks at their real size and stores their outputs.
+course: $(READY)
+	$(BIN)/python scripts/execute_notebooks.py $(NOTEBOOKS)
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: pass PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable ".[dev]"
+	@touch $@

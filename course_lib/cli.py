@@ -1,0 +1,94 @@
+"""The `course` command. It parses and calls; torch is imported only once there is work to do."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from course_lib.errors import CourseError
+from course_lib.training.recipe import Masks
+from course_lib.training.recipes import CATALOGUE, get_recipe
+from course_lib.training.settings import flatten
+
+app = typer.Typer(
+    help="Train and score object-centric models.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Device = Annotated[
+    str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default a GPU if there is one.")
+]
+
+
+@app.command()
+def train(
+    recipe: Annotated[str, typer.Argument(help="A name from `course recipes`.")],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The run's folder.")],
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="COCO or a folder of photos. Else generated scenes."),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as seed=1."),
+    ] = None,
+    more_settings: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", hidden=True)
+    ] = None,
+    device: Device = None,
+) -> None:
+    """Train a recipe, or resume the run in RUN."""
+    chosen = get_recipe(recipe, [*(settings or []), *(more_settings or [])])
+
+    from course_lib.training import loop
+    from course_lib.training.monitor import TerminalMonitor
+
+    run = loop.train(chosen, out, data, device, TerminalMonitor())
+    print(f"The run is in {run.path}. Score it with `course evaluate`.")
+
+
+@app.command()
+def evaluate(
+    run: Annotated[Path, typer.Argument(help="A run's folder.")],
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A labelled dataset. Else the run's own.")
+    ] = None,
+    masks: Annotated[Masks | None, typer.Option(help="Else the recipe's choice.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    device: Device = None,
+) -> None:
+    """Score a run on a validation split, beside a grid and k-means."""
+    from course_lib.training import evaluation
+    from course_lib.training.monitor import TerminalMonitor
+
+    result = evaluation.evaluate(run, data, masks, device, TerminalMonitor())
+    print(json.dumps(result.as_json(), indent=2) if as_json else result)
+
+
+@app.command()
+def recipes(
+    recipe: Annotated[str | None, typer.Argument(help="Show this recipe's settings.")] = None,
+) -> None:
+    """List the recipes and what they cost, or one recipe's settings."""
+    if recipe is None:
+        for name, entry in CATALOGUE.items():
+            print(f"{name:<16}{entry.summary}\n{'':<16}{entry.cost}")
+        return
+    for key, value in flatten(get_recipe(recipe)).items():
+        print(f"{key}={value if isinstance(value, str) else str(value).lower()}")
+
+
+def main() -> None:
+    try:
+        app(prog_name="course")
+    except (CourseError, OSError) as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""Picks the device, and the precision that is fast on it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from course_lib.errors import CourseError
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    """Emulated bf16 is many times slower than fp32, so only real instructions count."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    if device.type == "cpu":
+        capabilities = torch.cpu.get_capabilities()
+        return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return False
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bf16: bool
+
+    @classmethod
+    def choose(cls, device: str | None = None, precision: str = "auto") -> "Hardware":
+        """By default a CUDA or Apple GPU if there is one, and else the CPU."""
+        accelerator = torch.accelerator.current_accelerator(check_available=True)
+        available = ["cpu"]
+        if accelerator is not None:
+            numbered = [f"{accelerator.type}:{i}" for i in range(torch.accelerator.device_count())]
+            available = [accelerator.type, *numbered, "cpu"]
+        if device is not None and device not in available:
+            raise CourseError(f"no device {device!r} here; there is {', '.join(available)}")
+        chosen = torch.device(device or available[0])
+        return cls(chosen, has_fast_bf16(chosen) if precision == "auto" else precision == "bf16")
+
+    def __str__(self) -> str:
+        return f"{self.device} in {'bf16' if self.bf16 else 'fp32'}"
+
+    @property
+    def loader_workers(self) -> int:
+        """On a CPU, workers would only take cores from the model."""
+        if self.device.type == "cpu":
+            return 0
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return min(8, (cores or 1) - 1)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Random draws inside depend on `seed` alone, and leave those outside undisturbed."""
+        on_cpu = self.device.type == "cpu"
+        with torch.random.fork_rng([] if on_cpu else [self.device], device_type=self.device.type):
+            self.seed(seed)
+            yield
+
+    def seed(self, seed: int) -> None:
+        if self.device.type == "cpu":
+            torch.default_generator.manual_seed(seed)  # `manual_seed` also queues work for GPUs
+        else:
+            torch.manual_seed(seed)

@@ -1,0 +1,112 @@
+"""The named recipes: three that suit a laptop, and the top-down paper's on COCO."""
+
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from course_lib.errors import CourseError
+from course_lib.models.config import (
+    CNN,
+    MLP,
+    Autoregressive,
+    ImageModelConfig,
+    KMeans,
+    Slots,
+    TopDown,
+    ViT,
+)
+from course_lib.training.recipe import Data, Optimiser, Protocol, Recipe
+from course_lib.training.settings import Overrides, override
+
+SHORT_RUN = Optimiser(
+    batch_size=16,
+    learning_rate=5e-3,
+    warmup_steps=150,
+    half_life=None,
+    beta2=0.95,
+)
+
+SHAPES_QUICK = Recipe(
+    name="shapes-quick",
+    steps=3600,
+    data=Data(scenes="shapes", train_scenes=20_000),
+    model=ImageModelConfig(
+        image_size=32,
+        encoder=CNN(width=32, layers=1, kernel=1, positions=False),
+        slots=Slots(
+            count=8,
+            width=40,
+            mlp_width=64,
+            kmeans=KMeans(
+                position_channels=16, position_frequency=5.0, key_positions=0.0, value_positions=1.0
+            ),
+        ),
+        top_down=None,
+        decoder=MLP(width=32, layers=2, fourier=True),
+    ),
+    optimiser=replace(SHORT_RUN, update_rate=0.3),
+    evaluation=Protocol(masks="slot_attention", mask_size=32),
+)
+
+THINGS_STUDY = Recipe(
+    name="things-study",
+    steps=2000,
+    data=Data(scenes="things"),
+    model=ImageModelConfig(
+        image_size=196,
+        encoder=ViT("vit_small_patch14_dinov2.lvd142m", components=64, hidden=128),
+        slots=Slots(count=6, width=96, mlp_width=128, detach_last=True, kmeans=KMeans()),
+        top_down=TopDown(codes=64, ema_decay=0.97, start_neutral=True),
+        decoder=Autoregressive(width=64, blocks=1, heads=2, positions=True, input_masking=0.9),
+    ),
+    optimiser=replace(SHORT_RUN, learning_rate=8e-3, update_rate=0.02),
+    evaluation=Protocol(mask_size=224),
+)
+
+PHOTOS_QUICK = Recipe(
+    name="photos-quick",
+    steps=3000,
+    data=Data(scenes="things", flip=True),
+    model=replace(
+        THINGS_STUDY.model,
+        image_size=224,
+        encoder=ViT("vit_small_patch16_224.dino", components=64, hidden=128),
+        slots=replace(THINGS_STUDY.model.slots, count=7),
+    ),
+    optimiser=THINGS_STUDY.optimiser,
+    evaluation=Protocol(masks="slot_attention"),
+)
+
+TOPDOWN_COCO = Recipe(name="topdown-coco", steps=500_000, data=Data(flip=True, antialias=False))
+
+DINOSAUR_COCO = replace(
+    TOPDOWN_COCO, name="dinosaur-coco", model=replace(TOPDOWN_COCO.model, top_down=None)
+)
+
+
+class Entry(NamedTuple):
+    recipe: Recipe
+    summary: str
+    cost: str
+
+
+CATALOGUE = {
+    entry.recipe.name: entry
+    for entry in (
+        Entry(SHAPES_QUICK, "Slot Attention on the pixels of generated shapes.", "?"),
+        Entry(PHOTOS_QUICK, "A small top-down model, for photos or generated things.", "?"),
+        Entry(THINGS_STUDY, "The paper's model in miniature, on generated things.", "?"),
+        Entry(TOPDOWN_COCO, "Self-modulating slot attention, as published.", "?"),
+        Entry(DINOSAUR_COCO, "The same without the top-down pathway.", "?"),
+    )
+}
+
+
+def get_recipe(name: str, overrides: Overrides = ()) -> Recipe:
+    if name not in CATALOGUE:
+        close = get_close_matches(name, CATALOGUE, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(CATALOGUE)}"
+        raise CourseError(f"unknown recipe {name!r}; {hint}")
+    recipe = override(CATALOGUE[name].recipe, overrides)
+    recipe.check()
+    return recipe

@@ -1,0 +1,162 @@
+"""A run on disk. It holds only JSON and safetensors, so opening one never executes code."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from course_lib.errors import CourseError
+from course_lib.training.monitor import Record
+from course_lib.training.recipe import Recipe
+from course_lib.training.settings import flatten, override
+
+FORMAT = 1
+MANIFEST = "run.json"
+WEIGHTS = "weights.safetensors"
+RESUME = "resume.safetensors"
+LOG = "metrics.jsonl"
+LOCK = ".lock"
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, wherever the writer is stopped."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise CourseError(f"cannot write {path}: {error.strerror}") from error
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+
+    def exists(self) -> bool:
+        return (self.path / MANIFEST).is_file()
+
+    def manifest(self) -> dict[str, Any]:
+        file = self.path / MANIFEST
+        if not self.exists():
+            problem = f"has no {MANIFEST}" if self.path.exists() else "does not exist"
+            raise CourseError(f"{self.path} is not a run: it {problem}")
+        try:
+            manifest = json.loads(file.read_bytes())
+            if manifest["format"] > FORMAT:
+                raise CourseError(
+                    f"{file} has format {manifest['format']}, and this version of the course "
+                    f"reads up to {FORMAT}: update the course"
+                )
+            return {key: manifest[key] for key in ("recipe", "data", "data_fingerprint")}
+        except (ValueError, KeyError, TypeError) as error:
+            raise CourseError(f"{file} is damaged: {error!r}") from error
+
+    def recipe(self) -> Recipe:
+        return override(Recipe(name="", steps=1), self.manifest()["recipe"])
+
+    def data(self) -> Path | None:
+        """The folder that it was trained on, or `None` for generated scenes."""
+        folder = self.manifest()["data"]
+        return None if folder is None else Path(folder)
+
+    def require_usable(self, recipe: Recipe, fingerprint: str) -> None:
+        """Only an empty folder, or a run of this very recipe and data, may be trained into."""
+        if not self.exists():
+            if self.path.is_file() or any(not f.name.startswith(".") for f in self.path.glob("*")):
+                raise CourseError(f"{self.path} exists and is not a run; choose another output")
+            return
+        stored, asked = flatten(self.recipe()), flatten(recipe)
+        changes = [
+            f"{key} is {stored[key]}, not {value}"
+            for key, value in asked.items()
+            if key in stored and stored[key] != value
+        ]
+        if changes:
+            raise CourseError(
+                f"{self.path} holds a run with other settings ({'; '.join(changes[:3])}); "
+                "choose another output"
+            )
+        if self.manifest()["data_fingerprint"] != fingerprint:
+            raise CourseError(
+                f"{self.path} was trained on other images ({self.data() or 'generated scenes'}, "
+                "as they were then); choose another output"
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = FileLock(self.path / LOCK, blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise CourseError(f"another process is training {self.path}") from None
+        except OSError as error:
+            raise CourseError(f"cannot write to {self.path}: {error.strerror}") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write_manifest(self, recipe: Recipe, data: Path | None, fingerprint: str) -> None:
+        manifest = {
+            "format": FORMAT,
+            "recipe": flatten(recipe),
+            "data": None if data is None else str(data.resolve()),
+            "data_fingerprint": fingerprint,
+        }
+        write_whole(self.path / MANIFEST, json.dumps(manifest, indent=2).encode())
+
+    def save(self, name: str, step: int, tensors: dict[str, Tensor]) -> None:
+        on_cpu = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
+        write_whole(self.path / name, save(on_cpu, metadata={"step": str(step)}))
+
+    def step(self, name: str = WEIGHTS) -> int:
+        """How many steps the file was saved after; 0 if there is none."""
+        if not (self.path / name).exists():
+            return 0
+        return int(self._read(name, lambda file: int(file.metadata()["step"])))
+
+    def load(self, name: str) -> dict[str, Tensor]:
+        if not (self.path / name).exists():
+            raise CourseError(f"{self.path} has no {name} yet: it stopped before its first save")
+        # Copies, because the file is replaced while they are still in use.
+        return dict(
+            self._read(name, lambda f: {k: f.get_tensor(k).clone() for k in f.offset_keys()})
+        )
+
+    def _read(self, name: str, read: Callable[[Any], Any]) -> Any:
+        try:
+            with safe_open(self.path / name, framework="pt") as file:
+                return read(file)
+        except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+            raise CourseError(f"{self.path / name} is damaged: {error}") from error
+
+    def history(self) -> list[Record]:
+        """The metrics log. A last line that an interruption cut short is left out."""
+        log = self.path / LOG
+        lines = log.read_bytes().split(b"\n")[:-1] if log.exists() else []
+        try:
+            return [json.loads(line) for line in lines]
+        except ValueError as error:
+            raise CourseError(f"{log} is damaged: {error}") from error
+
+    def rewind_history(self, step: int) -> list[Record]:
+        """Drop the records after `step`, since those steps are about to be taken again."""
+        kept = [record for record in self.history() if record["step"] <= step]
+        write_whole(self.path / LOG, "".join(f"{json.dumps(r)}\n" for r in kept).encode())
+        return kept
+
+    def append(self, record: Record) -> None:
+        with (self.path / LOG).open("a") as log:
+            log.write(f"{json.dumps(record)}\n")

@@ -1,0 +1,1 @@
+"""Figures and live displays for the notebooks."""

@@ -1,0 +1,73 @@
+"""Progress, curves and masks that redraw in place while a notebook trains."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from html import escape
+
+from IPython.display import DisplayHandle, Image
+from tqdm import tqdm
+
+from course_lib.training.inference import Segmented
+from course_lib.training.monitor import Monitor, Record
+from course_lib.viz.curves import curves
+from course_lib.viz.masks import masks
+from course_lib.viz.style import encode
+
+BAR_SECONDS = 0.5
+DRAWING_SHARE = 0.04  # of the training time, at most
+
+
+class NotebookMonitor(Monitor):
+    """Uses display updates and no widgets, so it also works under papermill."""
+
+    def __init__(self) -> None:
+        self.figures: list[DisplayHandle] = []
+        self.next_drawing = 0.0
+
+    def say(self, message: str) -> None:
+        print(message, flush=True)
+
+    @contextmanager
+    def progress(
+        self, task: str, done: int, total: int, unit: str
+    ) -> Iterator[Callable[[int], object]]:
+        handle, initial = DisplayHandle(), done
+        started = drawn = time.monotonic()
+
+        def bar() -> dict[str, str]:
+            elapsed = time.monotonic() - started
+            layout = "{desc}: {n:,} of {total:,} {unit}s, {elapsed} so far, {remaining} left"
+            text = tqdm.format_meter(
+                done, total, elapsed, prefix=task, unit=unit, bar_format=layout, initial=initial
+            )
+            html = f'<progress value="{done}" max="{total}"></progress> {escape(text)}'
+            return {"text/html": html, "text/plain": text}
+
+        def advance(amount: int) -> None:
+            nonlocal done, drawn
+            done += amount
+            if time.monotonic() - drawn > BAR_SECONDS:
+                handle.update(bar(), raw=True)
+                drawn = time.monotonic()
+
+        handle.display(bar(), raw=True)
+        yield advance
+        handle.update(bar(), raw=True)
+        # The live figures lag behind the finished run, which later cells can show.
+        while self.figures:
+            self.figures.pop().update({"text/plain": ""}, raw=True)
+
+    def update(self, history: list[Record], preview: Callable[[], Segmented]) -> None:
+        started = time.monotonic()
+        if started < self.next_drawing:
+            return
+        images = [Image(encode(f), format="jpeg") for f in (curves(history), masks(preview()))]
+        if self.figures:
+            for handle, image in zip(self.figures, images, strict=True):
+                handle.update(image)
+        else:
+            self.figures = [DisplayHandle() for _ in images]
+            for handle, image in zip(self.figures, images, strict=True):
+                handle.display(image)
+        self.next_drawing = started + (time.monotonic() - started) / DRAWING_SHARE

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.cluster import KMeans
+from support import tiny_pixels, tiny_vit
+from torch.nn import functional
+
+from course_lib.data.scenes import Scenes
+from course_lib.errors import CourseError
+from course_lib.metrics import contingency_tables, fg_ari, mbo, miou
+from course_lib.training.baselines import grid_masks, kmeans_masks
+from course_lib.training.code_classes import Sighting, code_accuracy, sightings
+from course_lib.training.evaluation import evaluate
+from course_lib.training.hardware import Hardware
+from course_lib.training.inference import label_maps, segment
+from course_lib.training.loading import load_model, plain_views
+from course_lib.training.loop import train
+
+
+def test_the_grid_for_seven_slots_is_two_by_three():
+    assert grid_masks(7, 6)[::3, ::2].tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+@given(st.integers(1, 30))
+def test_a_grid_never_has_more_cells_than_slots(count):
+    assert 0.6 * count < len(grid_masks(count, 64).unique()) <= count
+
+
+def test_kmeans_ends_where_scikit_learn_would_stay():
+    points = torch.randn(1, 80, 3, dtype=torch.float64)
+    masks = kmeans_masks(points, 4, iterations=50)[0]
+    centres = masks @ points[0] / masks.sum(dim=1, keepdim=True)
+    reference = KMeans(4, init=centres.numpy(), n_init=1).fit(points[0].numpy())
+    assert reference.labels_.tolist() == masks.argmax(dim=0).tolist()
+
+
+def test_kmeans_with_fewer_distinct_points_than_clusters():
+    labels = kmeans_masks(torch.tensor([[[0.0], [0], [5], [5]]]), 3).argmax(dim=1)
+    assert fg_ari(labels, torch.tensor([[1, 1, 2, 2]])) == 1
+
+
+def test_masks_are_upsampled_before_the_argmax():
+    soft = torch.rand(3, 4, 25, dtype=torch.float64).softmax(dim=1)
+    upsampled = functional.interpolate(soft.view(3, 4, 5, 5), 23, mode="bilinear")
+    assert torch.equal(label_maps(soft, 23), upsampled.argmax(dim=1))
+
+
+def test_an_object_gets_the_code_of_its_best_slot():
+    instances, classes = torch.tensor([[0, 5, 5, -1, 2, 2], [0, 1, 1, 9, 9, 9]])
+    (table,) = contingency_tables(torch.tensor([[0, 2, 2, 2, 1, 1]]), instances[None])
+    seen = sightings(3, table, instances, classes, codes=torch.tensor([10, 11, 12]))
+    assert list(seen) == [Sighting(3, label=9, code=11), Sighting(3, label=1, code=12)]
+
+
+def test_code_accuracy_rewards_meaning_and_not_memory():
+    assert code_accuracy([Sighting(i, label=i % 2, code=i % 4) for i in range(40)]) == 1
+    assert code_accuracy([Sighting(i, label=i % 2, code=i) for i in range(40)]) == 0
+    assert code_accuracy([Sighting(i, label=i % 2, code=0) for i in range(40)]) == 0.5
+
+
+@pytest.mark.parametrize("kind", ["decoder", "slot_attention"])
+def test_the_scores_are_the_metrics_of_the_masks_asked_for(tmp_path, kind):
+    recipe = tiny_pixels(model__slots__initial="learned", data__validation_scenes=19)
+    run = train(recipe, tmp_path / "run", device="cpu")
+    result = evaluate(run.path, masks=kind, device="cpu")
+
+    scenes = Scenes("shapes", "validation", 19)
+    images = torch.stack(list(plain_views(recipe, scenes)))
+    segmented = segment(load_model(run.path, "cpu"), images, Hardware.choose("cpu", "fp32"))
+    predicted = getattr(segmented, kind).argmax(dim=1).view(19, 32, 32)
+    instances, classes = torch.tensor(np.array([scenes.labels(i) for i in range(19)])).unbind(1)
+    expected = {m.__name__: m(predicted, instances).mean().item() for m in (fg_ari, mbo, miou)}
+    expected["mbo_class"] = mbo(predicted, classes).mean().item()
+    assert result.model == pytest.approx(expected, abs=1e-3)
+    assert result.protocol["masks"] == kind
+    assert result.baselines["kmeans"]["fg_ari"] > 0.99 > result.baselines["grid"]["fg_ari"]
+
+
+def test_coco_is_scored_repeatably_without_its_empty_image(tmp_path, coco):
+    run = train(tiny_vit(), tmp_path / "run", coco, "cpu")
+    result = evaluate(run.path, device="cpu")
+    assert result == evaluate(run.path, coco, device="cpu")
+    assert (result.protocol["samples"], result.protocol["samples_without_objects"]) == (3, 1)
+    assert [sighting.label for sighting in result.sightings] == [18, 1, 1]
+
+
+def test_plain_photos_cannot_be_scored(tmp_path, photos, coco):
+    run = train(tiny_pixels(), tmp_path / "run", photos)
+    with pytest.raises(CourseError, match="photos has no labels"):
+        evaluate(run.path)
+    assert evaluate(run.path, coco).protocol["data"] == "coco/val2017"

@@ -1,0 +1,25 @@
+"""Imports point one way."""
+
+import re
+
+import pytest
+from support import ROOT
+
+ALLOWED = {
+    "nn": {"nn"},
+    "metrics.py": set(),
+    "models": {"nn", "models"},
+    "data": {"data", "errors"},
+    "training": {"nn", "metrics", "models", "data", "errors", "training"},
+}
+
+
+@pytest.mark.parametrize("layer", ALLOWED)
+def test_a_layer_imports_only_those_below_it(layer):
+    path = ROOT / "course_lib" / layer
+    files = [path] if path.is_file() else list(path.rglob("*.py"))
+    code = "\n".join(file.read_text(encoding="utf-8") for file in files)
+    assert files
+    assert (
+        set(re.findall(r"(?:from|import) course_lib(?:\.| import )(\w+)", code)) <= ALLOWED[layer]
+    )

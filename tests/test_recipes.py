@@ -1,0 +1,101 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from course_lib.errors import CourseError
+from course_lib.models.config import MLP
+from course_lib.training.learner import learning_rate
+from course_lib.training.recipe import Recipe
+from course_lib.training.recipes import CATALOGUE, get_recipe
+from course_lib.training.settings import flatten, override
+
+
+def test_topdown_coco_has_the_published_settings():
+    published = {
+        "steps": 500_000,
+        "data.crop": "centre",
+        "data.flip": True,
+        "model.image_size": 224,
+        "model.encoder.name": "vit_base_patch16_224.dino",
+        "model.encoder.components": None,
+        "model.encoder.hidden": 768,
+        "model.slots.count": 7,
+        "model.slots.width": 256,
+        "model.slots.mlp_width": 1024,
+        "model.slots.iterations": 3,
+        "model.slots.initial": "gaussian",
+        "model.slots.detach_last": False,
+        "model.slots.kmeans": None,
+        "model.top_down.codes": 512,
+        "model.top_down.ema_decay": None,
+        "model.top_down.start_neutral": False,
+        "model.decoder": "autoregressive",
+        "model.decoder.width": 768,
+        "model.decoder.blocks": 4,
+        "model.decoder.heads": 8,
+        "model.decoder.positions": False,
+        "model.decoder.input_masking": 0,
+        "optimiser.batch_size": 64,
+        "optimiser.clip_norm": 1,
+        "optimiser.update_rate": 1,
+        "evaluation.masks": "decoder",
+        "evaluation.mask_size": 320,
+    } | {f"model.top_down.{switch}": True for switch in ("channel", "quantize", "spatial", "shift")}
+    recipe = get_recipe("topdown-coco")
+    assert {key: flatten(recipe)[key] for key in published} == published
+    rates = [learning_rate(recipe, step) for step in (4_999, 10_000, 110_000, 210_000)]
+    assert rates == pytest.approx([2e-4, 4e-4, 2e-4, 1e-4])
+
+
+def test_the_cosine_schedule():
+    settings = "steps=110 optimiser.warmup_steps=10 optimiser.learning_rate=1"
+    rates = [learning_rate(get_recipe("shapes-quick", settings), step) for step in (0, 10, 60, 109)]
+    assert rates == pytest.approx([0.1, 1, 0.5, 0], abs=1e-3)
+
+
+@given(st.sampled_from(list(CATALOGUE)), st.integers(0, 2**40), st.floats(1e-9, 1e3))
+def test_a_recipe_survives_json_and_the_command_line(name, seed, rate):
+    recipe = get_recipe(name, {"seed": seed, "optimiser.learning_rate": rate})
+    assert (recipe.seed, recipe.optimiser.learning_rate) == (seed, rate)
+    blank, settings = Recipe("", 1), flatten(recipe)
+    assert override(blank, json.loads(json.dumps(settings))) == recipe
+    assert override(blank, [f"{key}={value}" for key, value in settings.items()]) == recipe
+
+
+def test_parts_are_swapped_and_switched_by_kind():
+    swapped = get_recipe("topdown-coco", "model.decoder.layers=2 model.decoder=mlp steps=1e3")
+    assert swapped.model.decoder == MLP(layers=2) and swapped.steps == 1000
+    for off in ("none", "off", False, None):
+        assert get_recipe("topdown-coco", {"model.top_down": off}) == get_recipe(
+            "dinosaur-coco", "name=topdown-coco"
+        )
+    assert get_recipe("photos-quick", "model.top_down=on") == get_recipe("photos-quick")
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("step=3", "unknown key 'step'; did you mean steps"),
+        ("batch_size=3", "did you mean optimiser.batch_size"),
+        ("model.slots=3", "did you mean model.slots.count"),
+        ("zzz=3", "course recipes"),
+        ("steps", "KEY=VALUE"),
+        ("steps=many", "steps must be a whole number above 0, not 'many'"),
+        ("steps=0", "above 0"),
+        ("steps=2.5", "whole"),
+        ("seed=-1", "0 or more"),
+        ("optimiser.learning_rate=nan", "a number above 0"),
+        ("model.decoder.input_masking=1", "below 1"),
+        ("data.flip=maybe", "true or false"),
+        ("data.crop=center", "centre or random"),
+        ("model.decoder=gan", "autoregressive or mlp or broadcast"),
+        ("model.decoder.heads=7", "multiple"),
+        ("model.top_down=none model.top_down.codes=4", "model.top_down is off"),
+        ("model.encoder=cnn model.encoder.kernel=4", "odd"),
+    ],
+)
+def test_a_bad_setting_is_named(setting, message):
+    with pytest.raises(CourseError, match=message):
+        get_recipe("topdown-coco", setting)

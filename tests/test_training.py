@@ -1,0 +1,178 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from PIL import Image
+from support import TINY_PIXELS, Recorder, arguments, tiny_pixels, tiny_vit
+
+from course_lib.errors import CourseError
+from course_lib.training import loop
+from course_lib.training.hardware import Hardware
+from course_lib.training.learner import Learner
+from course_lib.training.loading import load_model
+from course_lib.training.loop import train
+from course_lib.training.run_folder import LOG, MANIFEST, RESUME, WEIGHTS, RunFolder
+
+
+@pytest.fixture
+def saving_every_step(monkeypatch):
+    monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.name != ".lock"}
+
+
+def assert_same_run(one, other):
+    torch.testing.assert_close(one.load(RESUME), other.load(RESUME), rtol=0, atol=0)
+    torch.testing.assert_close(one.load(WEIGHTS), other.load(WEIGHTS), rtol=0, atol=0)
+
+
+def test_training_lowers_the_loss_and_leaves_a_whole_run(tmp_path):
+    recipe = tiny_vit(steps=40)
+    run = train(recipe, tmp_path / "run", device="cpu")
+    history = run.history()
+    assert [record["step"] for record in history] == list(range(1, 41))
+    assert history[-1]["reconstruction"] < 0.8 * history[0]["reconstruction"]
+    assert 1 < history[-1]["perplexity"] <= 40
+    assert set(contents(run.path)) == {MANIFEST, WEIGHTS, RESUME, LOG}
+    assert run.recipe() == recipe and run.step() == 40
+    weights = run.load(WEIGHTS)
+    assert not any("backbone" in key for key in weights)
+    loaded = load_model(run.path, "cpu").state_dict()
+    assert all(torch.equal(loaded[key], value) for key, value in weights.items())
+
+
+@pytest.mark.parametrize("changes", [{}, {"data__crop": "random"}, {"precision": "bf16"}])
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(
+    tmp_path, photos, saving_every_step, changes
+):
+    recipe = tiny_vit(**changes)
+    unbroken = train(recipe, tmp_path / "unbroken", photos, "cpu")
+    with pytest.raises(KeyboardInterrupt):
+        train(recipe, tmp_path / "run", photos, "cpu", Recorder(stop_at=4))
+    with (tmp_path / "run" / LOG).open("a") as log:
+        log.write('{"step": 5, "recon')
+    resumed = train(recipe, tmp_path / "run", photos, "cpu", recorder := Recorder())
+    assert "Resuming after step 3" in recorder.text
+    assert_same_run(resumed, unbroken)
+    losses = [[record["reconstruction"] for record in r.history()] for r in (resumed, unbroken)]
+    assert losses[0] == losses[1]
+
+
+def test_a_stop_between_the_two_last_files_is_made_good(tmp_path):
+    run = train(tiny_pixels(), tmp_path / "run", device="cpu")
+    before = contents(run.path)
+    (run.path / WEIGHTS).unlink()
+    assert contents(train(tiny_pixels(), run.path, device="cpu").path) == before
+
+
+def test_seeds_differ_and_the_callers_random_numbers_are_left_alone(tmp_path):
+    state = torch.get_rng_state()
+    one, other = (train(tiny_pixels(seed=s), tmp_path / str(s), device="cpu") for s in (0, 1))
+    assert torch.equal(torch.get_rng_state(), state)
+    assert one.history()[0]["reconstruction"] != other.history()[0]["reconstruction"]
+
+
+def test_a_run_is_never_overwritten(tmp_path, photos):
+    run = train(tiny_pixels(), tmp_path / "run", photos)
+    before = contents(run.path)
+    train(tiny_pixels(), run.path, photos, monitor=(recorder := Recorder()))
+    assert "finished" in recorder.text
+    with pytest.raises(CourseError, match="seed is 0, not 1"):
+        train(tiny_pixels(seed=1), run.path, photos)
+    Image.new("RGB", (40, 40)).save(photos / "0.png")
+    for data in (photos, None):
+        with pytest.raises(CourseError, match="other images"):
+            train(tiny_pixels(), run.path, data)
+    with pytest.raises(CourseError, match="not a run"):
+        train(tiny_pixels(), photos)
+    assert contents(run.path) == before
+
+
+def test_a_run_in_use_is_refused(tmp_path):
+    with RunFolder(tmp_path / "run").locked(), pytest.raises(CourseError, match="another process"):
+        train(tiny_pixels(), tmp_path / "run")
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_checkpoint(
+    tmp_path, monkeypatch, saving_every_step
+):
+    step = Learner.step
+    monkeypatch.setattr(
+        Learner, "step", lambda self, x: step(self, x * torch.nan if self.steps_done == 3 else x)
+    )
+    with pytest.raises(CourseError, match=r"finite by step 4\. The checkpoint of step 3 is kept"):
+        train(tiny_pixels(), tmp_path / "run")
+    assert all(p.isfinite().all() for p in load_model(tmp_path / "run").parameters())
+
+
+def test_damaged_and_newer_runs_are_refused_by_name(tmp_path):
+    run = train(tiny_pixels(), tmp_path / "run")
+    weights, manifest = run.path / WEIGHTS, run.path / MANIFEST
+    weights.write_bytes(weights.read_bytes()[:-9])
+    with pytest.raises(CourseError, match=f"{WEIGHTS} is damaged"):
+        load_model(run.path)
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
+    with pytest.raises(CourseError, match="format 2"):
+        load_model(run.path)
+    manifest.write_text("{")
+    with pytest.raises(CourseError, match=f"{MANIFEST} is damaged"):
+        load_model(run.path)
+
+
+@pytest.mark.parametrize("changes", [{}, {"data__crop": "random"}])
+def test_unreadable_images_are_all_named_before_any_step(tmp_path, photos, monkeypatch, changes):
+    monkeypatch.setattr(Learner, "step", lambda *_: pytest.fail("training began"))
+    (photos / "text.jpg").write_text("not a picture")
+    (photos / "4.png").write_bytes((photos / "4.png").read_bytes()[:900])
+    with pytest.raises(CourseError, match=r"(?s)4\.png.*truncated.*text\.jpg: not an image"):
+        train(tiny_pixels(**changes), tmp_path / "run", photos)
+    assert not RunFolder(tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model__encoder__name": "vit_huge_mistake"}, "vit_huge_mistake"),
+        ({"model__encoder__name": "resnet18"}, "resnet18"),
+        ({"model__image_size": 50}, "50 px is not a whole number of 16 px patches"),
+        ({"model__encoder__components": 65}, "65 components"),
+    ],
+)
+def test_an_unusable_backbone_is_named(tmp_path, changes, message):
+    with pytest.raises(CourseError, match=message):
+        train(tiny_vit(**changes), tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "bf16"),
+    [({"avx512_bf16": True}, True), ({"amx_bf16": True}, True), ({"avx2": True}, False)],
+)
+def test_precision_follows_the_hardware(monkeypatch, capabilities, bf16):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    assert Hardware.choose("cpu").bf16 == bf16
+    assert not Hardware.choose("cpu", "fp32").bf16
+
+
+@pytest.mark.slow
+def test_a_killed_process_resumes_to_the_same_weights(tmp_path):
+    script = (
+        "from course_lib import cli; from course_lib.training import loop; "
+        "loop.SAVE_SECONDS = 0; cli.main()"
+    )
+    run, steps = RunFolder(tmp_path / "run"), 150
+    command = [sys.executable, "-c", script, "train", "shapes-quick", "--out", run.path]
+    command += ["--device", "cpu", "--set", *arguments(TINY_PIXELS | {"steps": steps})]
+    for after in (10, 50, 90):
+        with subprocess.Popen(command) as process:
+            while run.step() < after and process.poll() is None:
+                time.sleep(0.013)
+            process.kill()
+        assert process.returncode == -signal.SIGKILL and run.step() < steps
+    subprocess.run(command, check=True)
+    assert_same_run(run, train(tiny_pixels(steps=steps), tmp_path / "unbroken", device="cpu"))
