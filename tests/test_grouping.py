@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_same_values_and_gradients, random, scrambled
 
-from course_lib.models.config import Slots, TopDown
+from course_lib.models.config import KMeans, Slots, TopDown
 from course_lib.models.image import build_grouping
 from course_lib.nn.initial_slots import GaussianSlots
 from course_lib.nn.slot_attention import SlotAttention
@@ -113,3 +113,29 @@ def test_gaussian_slots_have_their_learned_mean_and_scale():
     torch.testing.assert_close(sample.mean(dim=(0, 1)), initial.mean[0], atol=0.05, rtol=0)
     spread = sample.var(dim=1).mean(dim=0).sqrt()
     torch.testing.assert_close(spread, initial.log_scale[0].exp(), atol=0, rtol=0.05)
+
+
+def test_test_iterations_apply_only_after_training():
+    grouping = build_grouping(Slots(width=WIDTH, iterations=2, test_iterations=5), None, 3).double()
+    module, x, initial = grouping.slot_attention, random(1, 9, WIDTH), random(1, 3, WIDTH)
+    actual = [grouping.train(mode)(x, initial).final.slots[0] for mode in (True, False)]
+    for slots, module.iterations in zip(actual, (2, 5), strict=True):
+        torch.testing.assert_close(slots, literal_pass(module, x[0], initial[0])[0])
+
+
+def test_the_kmeans_start_makes_a_slot_the_mean_of_what_it_looks_like():
+    kmeans = KMeans(sharpness=3, position_channels=4, key_positions=0)
+    grouping = build_grouping(Slots(width=32, kmeans=kmeans, iterations=1), None, side=3)
+    looks, owners = torch.randn(3, 32), torch.arange(9) // 3
+    slots, attention = grouping(looks[owners][None], looks[None]).final
+    assert torch.equal(attention[0].argmax(dim=0), owners)
+    _, values = grouping.slot_attention.project(looks[owners][None])
+    means = values.view(3, 3, 32).mean(dim=1)
+    assert torch.cosine_similarity(slots[0], means).min() > 0.95
+
+
+def test_without_key_positions_like_patches_are_never_split():
+    slots = Slots(width=WIDTH, kmeans=KMeans(position_channels=4, key_positions=0))
+    x = random(1, 1, WIDTH).expand(1, 9, WIDTH)
+    attention = scrambled(build_grouping(slots, None, 3))(x, random(1, 3, WIDTH)).final.attention
+    torch.testing.assert_close(attention, attention[..., :1].expand_as(attention))

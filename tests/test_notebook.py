@@ -52,7 +52,9 @@ def lab(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    options = f"--no-browser --allow-root --ip=127.0.0.1 --port={port} --IdentityProvider.token=test"
+    options = (
+        f"--no-browser --allow-root --ip=127.0.0.1 --port={port} --IdentityProvider.token=test"
+    )
     options += " --LabApp.news_url=None --LabApp.extension_manager=readonly"
     options += " --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"
     folders = ("JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR", "JUPYTERLAB_SETTINGS_DIR")

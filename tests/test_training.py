@@ -13,7 +13,7 @@ from course_lib.errors import CourseError
 from course_lib.training import loop
 from course_lib.training.hardware import Hardware
 from course_lib.training.learner import Learner
-from course_lib.training.loading import load_model
+from course_lib.training.loading import build_model, load_model
 from course_lib.training.loop import train
 from course_lib.training.run_folder import LOG, MANIFEST, RESUME, WEIGHTS, RunFolder
 
@@ -176,3 +176,17 @@ def test_a_killed_process_resumes_to_the_same_weights(tmp_path):
         assert process.returncode == -signal.SIGKILL and run.step() < steps
     subprocess.run(command, check=True)
     assert_same_run(run, train(tiny_pixels(steps=steps), tmp_path / "unbroken", device="cpu"))
+
+
+def test_the_update_rate_slows_only_the_slots_update():
+    recipe = tiny_pixels(optimiser__update_rate=0.01, optimiser__warmup_steps=0)
+    hardware = Hardware.choose("cpu", "fp32")
+    model = build_model(recipe, hardware)
+    module = model.grouping.slot_attention
+    weights = [module.gru.weight_ih, module.to_value.weight, module.to_key.weight]
+    before = [weight.detach().clone() for weight in weights]
+    Learner(model, recipe, hardware).step(torch.randn(2, 1024, 3))
+    # Adam's first step moves a weight by the learning rate.
+    moved = [(weight - old).abs().max().item() for weight, old in zip(weights, before, strict=True)]
+    rate = recipe.optimiser.learning_rate
+    assert moved == pytest.approx([0.01 * rate, 0.01 * rate, rate], rel=0.02)

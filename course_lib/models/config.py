@@ -35,7 +35,7 @@ class KMeans:
     position_channels: int = 32
     position_frequency: float = 3.0
     key_positions: float = 2.4
-    value_positions: float = 0.3
+    value_positions: float = 0.2
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Slots:
     width: int = 256
     mlp_width: int = 1024
     iterations: int = 3
+    test_iterations: int | None = None  # another number for use after training
     initial: Literal["gaussian", "learned"] = "gaussian"
     detach_last: bool = False
     kmeans: KMeans | None = None
@@ -78,7 +79,7 @@ class MLP:
     kind: ClassVar[str] = "mlp"
     width: int = 2048
     layers: int = 3
-    fourier: bool = False
+    position_frequency: float | None = None  # start the positions as waves, not as noise
 
 
 @dataclass(frozen=True)

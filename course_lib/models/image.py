@@ -77,6 +77,7 @@ def build_grouping(slots: Slots, top_down: TopDown | None, side: int) -> Groupin
         if slots.kmeans is None
         else KMeansSlotAttention(*sizes, side, **asdict(slots.kmeans))
     )
+    attention.test_iterations = slots.test_iterations or slots.iterations
     if top_down is None:
         return Grouping(attention)
     modulator = Modulator(

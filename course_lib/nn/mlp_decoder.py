@@ -21,12 +21,12 @@ class MLPDecoder(nn.Module):
         side: int,
         width: int = 2048,
         layers: int = 3,
-        fourier: bool = False,
+        position_frequency: float | None = None,
     ) -> None:
         super().__init__()
         self.positions = nn.Parameter(
-            fourier_positions(side, slot_width)
-            if fourier
+            fourier_positions(side, slot_width, position_frequency)
+            if position_frequency
             else 0.02 * torch.randn(side * side, slot_width)
         )
         self.first = nn.Linear(slot_width, width)

@@ -27,7 +27,7 @@ class SlotAttention(nn.Module):
         self, width: int, mlp_width: int, iterations: int = 3, detach_last: bool = False
     ) -> None:
         super().__init__()
-        self.iterations = iterations
+        self.iterations = self.test_iterations = iterations
         self.detach_last = detach_last
         self.norm_inputs = nn.LayerNorm(width)
         # A bias here would shift every slot's logit alike, which the softmax cancels.
@@ -56,7 +56,7 @@ class SlotAttention(nn.Module):
     ) -> Attended:
         slots = initial
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.detach_last):
-            for _ in range(self.iterations - 1):
+            for _ in range((self.iterations if self.training else self.test_iterations) - 1):
                 slots = self.step(keys, values, slots, modulation).slots
         if self.detach_last:
             slots = slots.detach() + (initial - initial.detach())

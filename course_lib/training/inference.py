@@ -1,7 +1,7 @@
 """Runs a model on images, and turns its soft masks into label maps."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,7 +23,8 @@ class Segmented(NamedTuple):
     codes: Tensor | None  # [batch, slot]
 
     def first(self, count: int) -> "Segmented":
-        return self._make(None if part is None else part[:count] for part in self)
+        parts: list[Any] = [None if part is None else part[:count] for part in self]
+        return Segmented(*parts)
 
     def masks(self, kind: Masks) -> Tensor:
         return self.decoder if kind == "decoder" else self.slot_attention

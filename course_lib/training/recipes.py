@@ -38,11 +38,15 @@ SHAPES_QUICK = Recipe(
             width=40,
             mlp_width=64,
             kmeans=KMeans(
-                position_channels=16, position_frequency=5.0, key_positions=0.0, value_positions=1.0
+                sharpness=2.0,
+                position_channels=16,
+                position_frequency=5.0,
+                key_positions=0.0,
+                value_positions=1.0,
             ),
         ),
         top_down=None,
-        decoder=MLP(width=32, layers=2, fourier=True),
+        decoder=MLP(width=32, layers=2, position_frequency=4.0),
     ),
     optimiser=replace(SHORT_RUN, update_rate=0.3),
     evaluation=Protocol(masks="slot_attention", mask_size=32),
@@ -50,30 +54,37 @@ SHAPES_QUICK = Recipe(
 
 THINGS_STUDY = Recipe(
     name="things-study",
-    steps=2000,
+    steps=3000,
     data=Data(scenes="things"),
     model=ImageModelConfig(
         image_size=196,
         encoder=ViT("vit_small_patch14_dinov2.lvd142m", components=64, hidden=128),
         slots=Slots(count=6, width=96, mlp_width=128, detach_last=True, kmeans=KMeans()),
-        top_down=TopDown(codes=64, ema_decay=0.97, start_neutral=True),
+        top_down=TopDown(codes=128, ema_decay=0.97, start_neutral=True),
         decoder=Autoregressive(width=64, blocks=1, heads=2, positions=True, input_masking=0.9),
     ),
-    optimiser=replace(SHORT_RUN, learning_rate=8e-3, update_rate=0.02),
+    optimiser=replace(SHORT_RUN, learning_rate=3e-3, update_rate=0.03),
     evaluation=Protocol(mask_size=224),
 )
 
 PHOTOS_QUICK = Recipe(
     name="photos-quick",
-    steps=3000,
-    data=Data(scenes="things", flip=True),
-    model=replace(
-        THINGS_STUDY.model,
-        image_size=224,
+    steps=5000,
+    data=Data(scenes="things", train_scenes=2500, flip=True),
+    model=ImageModelConfig(
         encoder=ViT("vit_small_patch16_224.dino", components=64, hidden=128),
-        slots=replace(THINGS_STUDY.model.slots, count=7),
+        slots=Slots(
+            count=7,
+            width=96,
+            mlp_width=128,
+            test_iterations=7,
+            detach_last=True,
+            kmeans=KMeans(key_positions=0.7, value_positions=0.7),
+        ),
+        top_down=TopDown(codes=64, ema_decay=0.97, start_neutral=True),
+        decoder=MLP(width=128, layers=4, position_frequency=2.5),
     ),
-    optimiser=THINGS_STUDY.optimiser,
+    optimiser=replace(SHORT_RUN, learning_rate=2e-3, update_rate=0.5),
     evaluation=Protocol(masks="slot_attention"),
 )
 
