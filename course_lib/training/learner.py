@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from course_lib.models.image import ImageModel
+from course_lib.training.allocator import keep_freed_memory
 from course_lib.training.hardware import Hardware
 from course_lib.training.loading import load_weights, trained_weights
 from course_lib.training.recipe import Recipe
@@ -42,6 +43,8 @@ class Learner:
         ]
         self.optimiser = torch.optim.Adam(groups, betas=(0.9, recipe.optimiser.beta2), fused=True)
         self.steps_done = 0
+        if hardware.device.type == "cpu":
+            keep_freed_memory()
 
     def step(self, features: Tensor) -> dict[str, Tensor]:
         """Returns the losses as tensors: reading one would make a GPU wait."""

@@ -20,7 +20,7 @@ from course_lib.training.settings import Overrides, override
 
 SHORT_RUN = Optimiser(
     batch_size=16,
-    learning_rate=5e-3,
+    learning_rate=3e-3,
     warmup_steps=150,
     half_life=None,
     beta2=0.95,
@@ -28,17 +28,17 @@ SHORT_RUN = Optimiser(
 
 SHAPES_QUICK = Recipe(
     name="shapes-quick",
-    steps=3600,
+    steps=3000,
     data=Data(scenes="shapes", train_scenes=20_000),
     model=ImageModelConfig(
         image_size=32,
         encoder=CNN(width=32, layers=1, kernel=1, positions=False),
         slots=Slots(
-            count=8,
+            count=10,
             width=40,
             mlp_width=64,
             kmeans=KMeans(
-                sharpness=2.0,
+                sharpness=2.5,
                 position_channels=16,
                 position_frequency=5.0,
                 key_positions=0.0,
@@ -46,9 +46,9 @@ SHAPES_QUICK = Recipe(
             ),
         ),
         top_down=None,
-        decoder=MLP(width=32, layers=2, position_frequency=4.0),
+        decoder=MLP(width=24, layers=2, position_frequency=4.0),
     ),
-    optimiser=replace(SHORT_RUN, update_rate=0.3),
+    optimiser=replace(SHORT_RUN, update_rate=0.1),
     evaluation=Protocol(masks="slot_attention", mask_size=32),
 )
 
@@ -63,7 +63,7 @@ THINGS_STUDY = Recipe(
         top_down=TopDown(codes=128, ema_decay=0.97, start_neutral=True),
         decoder=Autoregressive(width=64, blocks=1, heads=2, positions=True, input_masking=0.9),
     ),
-    optimiser=replace(SHORT_RUN, learning_rate=3e-3, update_rate=0.03),
+    optimiser=replace(SHORT_RUN, update_rate=0.03),
     evaluation=Protocol(mask_size=224),
 )
 
