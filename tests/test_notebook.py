@@ -57,7 +57,7 @@ def lab(tmp_path):
     )
     options += " --LabApp.news_url=None --LabApp.extension_manager=readonly"
     options += " --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"
-    folders = ("JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR", "JUPYTERLAB_SETTINGS_DIR")
+    folders = ("JUPYTER_DATA_DIR", "JUPYTERLAB_WORKSPACES_DIR", "JUPYTERLAB_SETTINGS_DIR")
     environment = {name: str(tmp_path / name) for name in folders} | {"COURSE_SIZE": "smoke"}
     command = ["make", "lab", "READY=", f"BIN={ROOT}/.venv/bin", f"LAB_ARGS={options}"]
     server = subprocess.Popen(
@@ -91,7 +91,7 @@ def test_make_lab_opens_the_notebook_and_it_runs(lab, tmp_path):
         expect(page.get_by_role("heading", name="Train an image model")).to_be_visible()
         expect(page.get_by_text("| Idle")).to_be_visible()
         page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
         outputs = page.locator(".jp-OutputArea")
         expect(outputs.get_by_text("Step 3, on 8 images of things")).to_be_visible()
         expect(outputs.locator("img")).to_have_count(5)

@@ -12,7 +12,7 @@ from course_lib.viz.style import label_row, panels, picture
 SMALLEST, LARGEST = 0.02, 0.3  # shares of the image between which a region may be an object
 
 
-def code_gallery(segmented: Segmented, kind: Masks, codes: int = 6, examples: int = 7) -> Figure:
+def code_gallery(segmented: Segmented, kind: Masks, codes: int = 6, examples: int = 6) -> Figure:
     """The codes most often given to object-sized regions, each with its first examples."""
     if segmented.codes is None:
         raise ValueError("this model has no codebook")
