@@ -95,6 +95,9 @@ DINOSAUR_COCO = replace(
 )
 
 
+GPU_COST = "Needs COCO and a GPU, where it has not been timed; a cache of 71 GB."
+
+
 class Entry(NamedTuple):
     recipe: Recipe
     summary: str
@@ -104,11 +107,23 @@ class Entry(NamedTuple):
 CATALOGUE = {
     entry.recipe.name: entry
     for entry in (
-        Entry(SHAPES_QUICK, "Slot Attention on the pixels of generated shapes.", "?"),
-        Entry(PHOTOS_QUICK, "A small top-down model, for photos or generated things.", "?"),
-        Entry(THINGS_STUDY, "The paper's model in miniature, on generated things.", "?"),
-        Entry(TOPDOWN_COCO, "Self-modulating slot attention, as published.", "?"),
-        Entry(DINOSAUR_COCO, "The same without the top-down pathway.", "?"),
+        Entry(
+            SHAPES_QUICK,
+            "Slot Attention on the pixels of generated shapes.",
+            "2 to 3 minutes on two CPU cores; a cache of 0.1 GB.",
+        ),
+        Entry(
+            PHOTOS_QUICK,
+            "A small top-down model, for photos or generated things.",
+            "6 minutes on two CPU cores for 2,500 photos; a cache of 0.3 GB per 1,000.",
+        ),
+        Entry(
+            THINGS_STUDY,
+            "The paper's model in miniature, on generated things.",
+            "Under 5 minutes on one CPU core; a cache of 0.6 GB.",
+        ),
+        Entry(TOPDOWN_COCO, "Self-modulating slot attention, as published.", GPU_COST),
+        Entry(DINOSAUR_COCO, "The same without the top-down pathway.", GPU_COST),
     )
 }
 
