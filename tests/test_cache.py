@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from support import Recorder, tiny_vit
+from torch.utils.data import DataLoader
 
 from course_lib.data.cache import FeatureCache, cache_folder, cache_key
 from course_lib.data.layouts import open_train
@@ -110,3 +112,15 @@ def test_every_epoch_shows_every_view_once_wherever_a_run_starts(views, batch_si
     for epoch in np.reshape(batches, (batch_size, views)):
         assert sorted(epoch) == list(range(views))
     assert Order(views, batch_size, seed)(views - 1) == batches[-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("crop", ["centre", "random"])
+def test_loader_workers_bring_the_same_batches(photos, backbone, monkeypatch, crop):
+    """A GPU is fed by workers, which macOS and Windows start by spawning."""
+    source = feed(photos, backbone, data__crop=crop)
+    expected = list(source.steps(range(2, 9)))
+    spawning = partial(DataLoader, multiprocessing_context="spawn")
+    monkeypatch.setattr("course_lib.training.feed.DataLoader", spawning)
+    monkeypatch.setattr(Hardware, "loader_workers", 2)
+    torch.testing.assert_close(list(source.steps(range(2, 9))), expected, rtol=0, atol=0)
