@@ -1,6 +1,6 @@
 """A head start for short runs: slot attention that begins as soft k-means over look and place.
 
-From random weights, slot attention takes tens of thousands of steps to discover clustering.
+From random weights, slot attention may not discover clustering within a few thousand steps.
 Neither paper does any of this, and their recipes leave it off.
 """
 
