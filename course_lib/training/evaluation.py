@@ -1,7 +1,6 @@
 """Scores a run, and the two baselines in exactly the same way."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -12,10 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from course_lib.data.source import LabelledSource
-from course_lib.data.views import Views, label_view
+from course_lib.data.views import label_view
 from course_lib.errors import CourseError
 from course_lib.metrics import contingency_tables, table_fg_ari, table_mbo, table_miou
-from course_lib.models.image import ImageModel
 from course_lib.training.baselines import grid_masks, kmeans_masks
 from course_lib.training.code_classes import Sighting, code_accuracy, sightings
 from course_lib.training.feed import ENCODING_BATCH, InOrder
@@ -96,12 +94,6 @@ class Tally:
         return {name: fmean(values) for name, values in self.scores.items()}
 
 
-def segment_all(model: ImageModel, views: Views, hardware: Hardware) -> Iterator[Segmented]:
-    batches = InOrder(views)
-    for first in range(0, len(views), ENCODING_BATCH):
-        yield segment(model, batches[first], hardware, seed=first)
-
-
 def baseline_maps(segmented: Segmented, size: int, seed: int) -> dict[str, Tensor]:
     """Both get as many segments as the model has slots, and k-means gets its features."""
     batch, slots, _ = segmented.decoder.shape
@@ -144,13 +136,14 @@ def evaluate(
 
     tallies = {name: Tally() for name in ("model", "grid", "kmeans")}
     seen: list[Sighting] = []
-    indices = range(0)
+    batches = InOrder(plain_views(recipe, source))
     with (monitor or Monitor()).progress("Scoring", 0, len(source), "image") as advance:
-        for segmented in segment_all(model, plain_views(recipe, source), hardware):
-            indices = range(indices.stop, indices.stop + len(segmented.images))
+        for first in range(0, len(source), ENCODING_BATCH):
+            segmented = segment(model, batches[first], hardware, seed=first)
+            indices = range(first, first + len(segmented.images))
             truth = true_maps(source, indices, size)
             tables = tallies["model"].add(label_maps(segmented.masks(masks), size), *truth)
-            for name, predicted in baseline_maps(segmented, size, seed=indices.start).items():
+            for name, predicted in baseline_maps(segmented, size, seed=first).items():
                 tallies[name].add(predicted, *truth)
             if segmented.codes is not None:
                 for sample in zip(indices, tables, *truth, segmented.codes, strict=True):

@@ -89,7 +89,6 @@ def take_steps(
             meter.data_arrived()
             meter.add(learner.step(features))
             advance(1)
-            due = time.monotonic() - saved_at >= SAVE_SECONDS
             if learner.steps_done % log_every == 0 or learner.steps_done == last:
                 history.append(meter.record(learner))
                 if not math.isfinite(history[-1]["reconstruction"]):
@@ -97,7 +96,7 @@ def take_steps(
                 run.append(history[-1])
                 monitor.update(history, preview)
                 meter = Meter()
-            if due:
+            if time.monotonic() - saved_at >= SAVE_SECONDS:
                 save(learner, run)
                 saved_at = time.monotonic()
     save(learner, run)
