@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import assert_same_values_and_gradients, random, scrambled
 
 from course_lib.models.config import KMeans, Slots, TopDown
-from course_lib.models.image import build_grouping
+from course_lib.models.slot_model import build_grouping
 from course_lib.nn.initial_slots import GaussianSlots
 from course_lib.nn.slot_attention import SlotAttention
 

@@ -1,4 +1,7 @@
-"""The settings of an image model. The defaults are those of the top-down paper on COCO."""
+"""The settings of the models.
+
+The defaults are the top-down paper's on COCO for images, and VideoSAUR's on YouTube-VIS for videos.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -13,6 +16,7 @@ class ViT:
     pretrained: bool = True
     components: int | None = None  # reduce the features to this many principal components
     hidden: int = 768
+    residual: bool = False  # the MLP is added to the features, and starts at zero
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,13 @@ class KMeans:
 class Slots:
     count: int = 7
     width: int = 256
-    mlp_width: int = 1024
+    mlp_width: int | None = 1024
     iterations: int = 3
     test_iterations: int | None = None  # another number for use after training
     initial: Literal["gaussian", "learned"] = "gaussian"
+    initial_scale: float | None = None  # their deviation before training; else about 1
     detach_last: bool = False
+    normed_state: bool = False
     kmeans: KMeans | None = None
 
 
@@ -99,3 +105,48 @@ class ImageModelConfig:
     slots: Slots = Slots()
     top_down: TopDown | None = TopDown()
     decoder: Autoregressive | MLP | Broadcast = Autoregressive()
+
+
+@dataclass(frozen=True)
+class Mixer:
+    kind: ClassVar[str] = "mixer"
+    blocks: int = 3
+    heads: int = 4
+    width: int = 1024
+    layers: int = 3
+    position_frequency: float | None = None
+
+
+@dataclass(frozen=True)
+class Predictor:
+    kind: ClassVar[str] = "on"
+    heads: int = 4
+    start_neutral: bool = False  # it starts by changing nothing
+
+
+@dataclass(frozen=True)
+class Objectives:
+    """The first four fields are the weights of the losses. At 0, a loss has no head."""
+
+    similarity: float = 0.1
+    reconstruction: float = 1.0
+    next_frame: float = 0.0
+    flow: float = 0.0
+    offset: int = 1  # k: how many frames ahead `similarity` and `next_frame` look
+    temperature: float = 0.25
+    centre_keys: bool = False
+    radius: int | None = None  # predict moves of up to this many patches, not one logit per patch
+
+
+@dataclass(frozen=True)
+class VideoModelConfig:
+    image_size: int = 224
+    encoder: ViT = ViT(hidden=1536)
+    slots: Slots = Slots(width=64, mlp_width=None, initial_scale=64**-0.5, normed_state=True)
+    later_iterations: int = 2  # on every frame but the first
+    predictor: Predictor | None = Predictor()
+    top_down: TopDown | None = None
+    decoder: Mixer | MLP = Mixer()
+    objectives: Objectives = Objectives()
+    motion_cue: bool = False  # see `course_lib.nn.motion_cue`
+    channel_mixing: float = 0.0  # see `course_lib.nn.channel_mixing`

@@ -29,15 +29,15 @@ class Grouping(nn.Module):
         self.modulator = modulator
         self.quantizer = quantizer
 
-    def forward(self, inputs: Tensor, initial: Tensor) -> Grouped:
+    def forward(self, inputs: Tensor, initial: Tensor, iterations: int | None = None) -> Grouped:
         """inputs: [batch, patch, width]; initial: [batch, slot, width]."""
         keys, values = self.slot_attention.project(inputs)
-        bottom_up = self.slot_attention.iterate(keys, values, initial)
+        bottom_up = self.slot_attention.iterate(keys, values, initial, None, iterations)
         if self.modulator is None:
             return Grouped(bottom_up, bottom_up, None)
 
         quantized = None if self.quantizer is None else self.quantizer(bottom_up.slots)
         codes = bottom_up.slots if quantized is None else quantized.codes
         modulation = self.modulator(codes, bottom_up.attention)
-        final = self.slot_attention.iterate(keys, values, initial, modulation)
+        final = self.slot_attention.iterate(keys, values, initial, modulation, iterations)
         return Grouped(final, bottom_up, quantized)

@@ -55,3 +55,12 @@ class FrozenViT(nn.Module):
         """uint8 [batch, 3, height, width] to [batch, patch, width]."""
         tokens = self.vit.forward_features((images - self.mean) / self.std)
         return tokens[:, self.vit.num_prefix_tokens :]  # the class token and any registers
+
+    def features_and_keys(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The features, and the last block's attention keys with their heads side by side."""
+        projected: list[Tensor] = []
+        to_qkv = self.vit.blocks[-1].get_submodule("attn.qkv")
+        with to_qkv.register_forward_hook(lambda _, __, output: projected.append(output)):
+            features = self(images)
+        _, keys, _ = projected[0].chunk(3, dim=-1)
+        return features, keys[:, self.vit.num_prefix_tokens :]

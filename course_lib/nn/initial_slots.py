@@ -1,18 +1,26 @@
 """Where the slots start: a sample from one shared Gaussian, or one learned vector each."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 
 class GaussianSlots(nn.Module):
-    """Interchangeable slots: only the noise tells them apart."""
+    """Interchangeable slots: only the noise tells them apart.
 
-    def __init__(self, count: int, width: int) -> None:
+    The Gaussian starts close to the standard one, or with a `scale`, at mean 0 and that deviation.
+    """
+
+    def __init__(self, count: int, width: int, scale: float | None = None) -> None:
         super().__init__()
         self.count = count
         self.mean = nn.Parameter(nn.init.xavier_uniform_(torch.empty(1, width)))
         # Learning the logarithm keeps the scale positive whatever step the optimiser takes.
         self.log_scale = nn.Parameter(nn.init.xavier_uniform_(torch.empty(1, width)))
+        if scale is not None:
+            nn.init.zeros_(self.mean)
+            nn.init.constant_(self.log_scale, math.log(scale))
 
     def forward(self, batch: int) -> Tensor:
         """[batch, slot, width]"""
@@ -23,9 +31,9 @@ class GaussianSlots(nn.Module):
 class LearnedSlots(nn.Module):
     """The same start for every image, so each slot can specialise."""
 
-    def __init__(self, count: int, width: int) -> None:
+    def __init__(self, count: int, width: int, scale: float | None = None) -> None:
         super().__init__()
-        self.slots = nn.Parameter(torch.randn(count, width))
+        self.slots = nn.Parameter((scale or 1) * torch.randn(count, width))
 
     def forward(self, batch: int) -> Tensor:
         """[batch, slot, width]"""

@@ -1,11 +1,11 @@
 """DINOSAUR's MLP decoder: one small network reads every pair of a slot and a position."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from course_lib.nn.decoded import Decoded
-from course_lib.nn.positions import fourier_positions
+from course_lib.nn.mlp import hidden_layers
+from course_lib.nn.positions import learned_positions
 
 
 class MLPDecoder(nn.Module):
@@ -24,15 +24,9 @@ class MLPDecoder(nn.Module):
         position_frequency: float | None = None,
     ) -> None:
         super().__init__()
-        self.positions = nn.Parameter(
-            fourier_positions(side, slot_width, position_frequency)
-            if position_frequency
-            else 0.02 * torch.randn(side * side, slot_width)
-        )
+        self.positions = learned_positions(side, slot_width, 0.02, position_frequency)
         self.first = nn.Linear(slot_width, width)
-        self.hidden = nn.Sequential(nn.ReLU(inplace=True))
-        for _ in range(layers - 1):
-            self.hidden.extend([nn.Linear(width, width), nn.ReLU(inplace=True)])
+        self.hidden = hidden_layers(width, layers)
         self.to_alpha = nn.Linear(width, 1, bias=False)  # the softmax would cancel a bias
         self.to_features = nn.Linear(width, out_width)
 

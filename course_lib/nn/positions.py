@@ -20,6 +20,13 @@ def fourier_positions(side: int, width: int, frequency: float = 4.0) -> Tensor:
     return torch.cos(coordinates(side) @ waves + phases)
 
 
+def learned_positions(side: int, width: int, noise: float, frequency: float | None) -> nn.Parameter:
+    """[patch, width]. It starts as waves if they have a `frequency`, and else as noise."""
+    if frequency:
+        return nn.Parameter(fourier_positions(side, width, frequency))
+    return nn.Parameter(noise * torch.randn(side * side, width))
+
+
 class LinearPositions(nn.Module):
     """Locatello et al.'s code: a learned linear map of the distances to the four borders."""
 

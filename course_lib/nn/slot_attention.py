@@ -6,6 +6,7 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
+from course_lib.nn.mlp import feed_forward
 from course_lib.nn.modulation import Modulation
 
 EPSILON = 1e-8
@@ -20,25 +21,29 @@ class SlotAttention(nn.Module):
     """Equations 1 to 3, and with a `Modulation`, equations 5 and 6.
 
     With `detach_last`, the gradient skips all iterations but the last and goes straight to the
-    initial slots, as if the iterations had reached a fixed point.
+    initial slots, as if the iterations had reached a fixed point. VideoSAUR has no MLP, and with
+    `normed_state` its GRU updates the slots after their layer norm.
     """
 
     def __init__(
-        self, width: int, mlp_width: int, iterations: int = 3, detach_last: bool = False
+        self,
+        width: int,
+        mlp_width: int | None,
+        iterations: int = 3,
+        detach_last: bool = False,
+        normed_state: bool = False,
     ) -> None:
         super().__init__()
         self.iterations = self.test_iterations = iterations
-        self.detach_last = detach_last
+        self.detach_last, self.normed_state = detach_last, normed_state
         self.norm_inputs = nn.LayerNorm(width)
-        # A bias here would shift every slot's logit alike, which the softmax cancels.
-        self.norm_slots = nn.LayerNorm(width, bias=False)
+        # In the queries, a bias would shift every slot's logit alike, which the softmax cancels.
+        self.norm_slots = nn.LayerNorm(width, bias=normed_state)
         self.to_query = nn.Linear(width, width, bias=False)
         self.to_key = nn.Linear(width, width, bias=False)
         self.to_value = nn.Linear(width, width, bias=False)
         self.gru = nn.GRUCell(width, width)
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, mlp_width), nn.ReLU(), nn.Linear(mlp_width, width)
-        )
+        self.mlp = None if mlp_width is None else feed_forward(width, mlp_width)
 
     def forward(
         self, inputs: Tensor, initial: Tensor, modulation: Modulation | None = None
@@ -52,11 +57,17 @@ class SlotAttention(nn.Module):
         return self.to_key(inputs), self.to_value(inputs)
 
     def iterate(
-        self, keys: Tensor, values: Tensor, initial: Tensor, modulation: Modulation | None = None
+        self,
+        keys: Tensor,
+        values: Tensor,
+        initial: Tensor,
+        modulation: Modulation | None = None,
+        iterations: int | None = None,
     ) -> Attended:
+        iterations = iterations or (self.iterations if self.training else self.test_iterations)
         slots = initial
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.detach_last):
-            for _ in range((self.iterations if self.training else self.test_iterations) - 1):
+            for _ in range(iterations - 1):
                 slots = self.step(keys, values, slots, modulation).slots
         if self.detach_last:
             slots = slots.detach() + (initial - initial.detach())
@@ -65,7 +76,8 @@ class SlotAttention(nn.Module):
     def step(
         self, keys: Tensor, values: Tensor, slots: Tensor, modulation: Modulation | None = None
     ) -> Attended:
-        queries = self.to_query(self.norm_slots(slots)) * keys.shape[-1] ** -0.5
+        normed = self.norm_slots(slots)
+        queries = self.to_query(normed) * keys.shape[-1] ** -0.5
         # Under mixed precision the slots stay in full precision, and so does the competition.
         attention = (queries @ keys.mT).softmax(dim=1, dtype=slots.dtype)  # equation 2
         weights = attention + EPSILON
@@ -73,6 +85,9 @@ class SlotAttention(nn.Module):
         updates = weights @ values if modulation is None else modulation.pool(weights, values)
 
         flat = "batch slot width -> (batch slot) width"
-        state = self.gru(rearrange(updates.to(slots.dtype), flat), rearrange(slots, flat))
+        state = normed if self.normed_state else slots
+        state = self.gru(rearrange(updates.to(slots.dtype), flat), rearrange(state, flat))
         slots = state.view_as(slots).to(slots.dtype)
-        return Attended(slots + self.mlp(slots), attention)  # equation 3
+        if self.mlp is not None:
+            slots = slots + self.mlp(slots)  # equation 3
+        return Attended(slots, attention)
