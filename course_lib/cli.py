@@ -31,7 +31,7 @@ def train(
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run's folder.")],
     data: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="COCO or a folder of photos. Else generated scenes."),
+        typer.Option(metavar="DIR", help="COCO, DAVIS, photos or videos. Else generated scenes."),
     ] = None,
     settings: Annotated[
         list[str] | None,
@@ -59,6 +59,9 @@ def evaluate(
         Path | None, typer.Option(metavar="DIR", help="A labelled dataset. Else the run's own.")
     ] = None,
     masks: Annotated[Masks | None, typer.Option(help="Else the recipe's choice.")] = None,
+    chunk_frames: Annotated[
+        int | None, typer.Option(metavar="N", help="Score videos in chunks of N frames, not whole.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     device: Device = None,
 ) -> None:
@@ -66,7 +69,7 @@ def evaluate(
     from course_lib.training import evaluation
     from course_lib.training.monitor import TerminalMonitor
 
-    result = evaluation.evaluate(run, data, masks, device, TerminalMonitor())
+    result = evaluation.evaluate(run, data, masks, device, TerminalMonitor(), chunk_frames)
     print(json.dumps(result.as_json(), indent=2) if as_json else result)
 
 
@@ -77,7 +80,7 @@ def recipes(
     """List the recipes and what they cost, or one recipe's settings."""
     if recipe is None:
         for name, entry in CATALOGUE.items():
-            print(f"{name:<16}{entry.summary}\n{'':<16}{entry.cost}")
+            print(f"{name:<18}{entry.summary}\n{'':<18}{entry.cost}")
         return
     for key, value in flatten(get_recipe(recipe)).items():
         print(f"{key}={value if isinstance(value, str) else str(value).lower()}")

@@ -6,6 +6,7 @@ import torch
 from hypothesis import settings
 from PIL import Image
 
+from course_lib.data.moving_scenes import MovingScenes
 from course_lib.data.scenes import Scenes
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -59,4 +60,25 @@ def coco(tmp_path):
     }
     (root / "annotations").mkdir()
     (root / "annotations" / "instances_val2017.json").write_text(json.dumps(content))
+    return root
+
+
+@pytest.fixture
+def davis(tmp_path):
+    """DAVIS 2017's layout at 56 x 40: `bear` and `bus` to train on, `cows` and `dog` to score."""
+    root, scenes = tmp_path / "davis", MovingScenes("moving", "train", 4)
+    for video, name in enumerate(("bear", "bus", "cows", "dog")):
+        frames, masks = (root / part / "480p" / name for part in ("JPEGImages", "Annotations"))
+        frames.mkdir(parents=True)
+        masks.mkdir(parents=True)
+        pairs = zip(range(5 + video), scenes.frames(video), scenes.instances(video), strict=False)
+        for time, frame, ids in pairs:
+            Image.fromarray(frame[32:192:4, ::4]).save(frames / f"{time:05}.jpg")
+            mask = Image.fromarray(ids[32:192:4, ::4].astype(np.uint8))
+            mask.putpalette(bytes(range(256)) * 3)
+            mask.save(masks / f"{time:05}.png")
+    lists = root / "ImageSets" / "2017"
+    lists.mkdir(parents=True)
+    (lists / "train.txt").write_text("bear\nbus\n")
+    (lists / "val.txt").write_text("cows\ndog\n")
     return root

@@ -34,6 +34,24 @@ SMALL_PAPER_MODEL = """
     model.encoder.hidden=16 model.slots.width=16 model.slots.mlp_width=16 model.top_down.codes=9
     model.decoder.width=64 model.decoder.blocks=2
 """
+TINY_CLIPS = TINY_PIXELS | {
+    "model.image_size": 48,
+    "model.encoder.name": "test_vit",
+    "model.encoder.pretrained": False,
+    "model.encoder.components": 8,
+    "data.train_scenes": 3,
+    "data.validation_scenes": 2,
+    "optimiser.batch_size": 2,
+    "evaluation.mask_size": 32,
+}
+SMALL_VIDEOSAUR = """
+    model.image_size=48 model.encoder.name=test_vit model.encoder.pretrained=false
+    model.encoder.hidden=16 model.slots.width=16 model.decoder.width=16
+"""
+
+
+def tiny_clips(**changes):
+    return get_recipe("clips-quick", TINY_CLIPS | dotted(changes))
 
 
 def tiny_pixels(**changes):

@@ -17,7 +17,8 @@ from course_lib.data.layouts import open_train
 from course_lib.data.views import Views
 from course_lib.errors import CourseError
 from course_lib.nn.backbone import FrozenViT
-from course_lib.training.feed import Feed, Order
+from course_lib.training.batches import Order
+from course_lib.training.feed import Feed
 from course_lib.training.hardware import Hardware
 
 
@@ -101,7 +102,7 @@ def test_the_backbone_runs_in_the_loop(photos, backbone, monkeypatch, changes, f
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=free))
     direct = feed(photos, backbone, **changes)
     assert reason in direct.monitor.text
-    assert next(direct.steps([0])).shape == (4, 9, backbone.width)
+    assert next(direct.steps([0]))["features"].shape == (4, 9, backbone.width)
     assert not list(cache_folder().glob("*"))
 
 

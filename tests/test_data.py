@@ -13,7 +13,7 @@ from course_lib.data.files import read_image
 from course_lib.data.layouts import open_train, open_validation
 from course_lib.data.scenes import Scenes
 from course_lib.data.thing_classes import CLASSES, template
-from course_lib.data.views import Views, label_view
+from course_lib.data.views import Draw, Views, label_view
 from course_lib.errors import CourseError
 
 indices = st.integers(0, 10**6)
@@ -152,7 +152,9 @@ def test_views_and_labels_show_the_same_square(height, width, size):
 def test_only_random_crops_move():
     ramp = OneImage(np.dstack([np.tile(np.arange(12, dtype=np.uint8), (4, 1))] * 3))
     for crop, starts in (("centre", [4, 4]), ("random", [0, 8])):
-        assert [Views(ramp, 4, crop).view(0, place)[0, 0, 0] for place in (0, 1)] == starts
+        assert [
+            Views(ramp, 4, crop).sample(Draw(0, place))["images"][0, 0, 0] for place in (0, 1)
+        ] == starts
 
 
 @needs_shared

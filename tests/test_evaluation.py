@@ -15,8 +15,9 @@ from course_lib.training.code_classes import Sighting, code_accuracy, sightings
 from course_lib.training.evaluation import evaluate
 from course_lib.training.hardware import Hardware
 from course_lib.training.inference import label_maps, segment
-from course_lib.training.loading import load_model, plain_views
+from course_lib.training.loading import load_model
 from course_lib.training.loop import train
+from course_lib.training.sources import plain_views
 
 
 def test_the_grid_for_seven_slots_is_two_by_three():

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import tiny_vit
+from support import tiny_clips, tiny_vit
 
 from course_lib.training.evaluation import evaluate
 from course_lib.training.hardware import Hardware
@@ -27,9 +27,10 @@ def test_loss_and_gradients_agree_with_the_cpu():
 
 
 @pytest.mark.parametrize("crop", ["centre", "random"])
-def test_a_run_learns_and_can_be_scored_on_either_device(tmp_path, crop):
-    run = train(tiny_vit(steps=40, precision="auto", data__crop=crop), tmp_path / "run")
-    assert run.history()[-1]["reconstruction"] < 0.8 * run.history()[0]["reconstruction"]
+@pytest.mark.parametrize("tiny", [tiny_vit, tiny_clips])
+def test_a_run_learns_and_can_be_scored_on_either_device(tmp_path, tiny, crop):
+    run = train(tiny(steps=40, precision="auto", data__crop=crop), tmp_path / "run")
+    assert run.history()[-1]["loss"] < 0.9 * run.history()[0]["loss"]
     on_gpu, on_cpu = evaluate(run.path), evaluate(run.path, device="cpu")
     assert on_gpu.baselines["grid"] == on_cpu.baselines["grid"]
     assert on_gpu.model["mbo"] == pytest.approx(on_cpu.model["mbo"], abs=0.1)

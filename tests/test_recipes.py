@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from course_lib.errors import CourseError
-from course_lib.models.config import MLP
+from course_lib.models.config import MLP, Mixer, Objectives, Predictor, Slots, VideoModelConfig, ViT
 from course_lib.training.learner import learning_rate
-from course_lib.training.recipe import Recipe
 from course_lib.training.recipes import CATALOGUE, get_recipe
 from course_lib.training.settings import flatten, override
 
@@ -59,7 +58,7 @@ def test_the_cosine_schedule():
 def test_a_recipe_survives_json_and_the_command_line(name, seed, rate):
     recipe = get_recipe(name, {"seed": seed, "optimiser.learning_rate": rate})
     assert (recipe.seed, recipe.optimiser.learning_rate) == (seed, rate)
-    blank, settings = Recipe("", 1), flatten(recipe)
+    blank, settings = type(recipe)("", 1), flatten(recipe)
     assert override(blank, json.loads(json.dumps(settings))) == recipe
     assert override(blank, [f"{key}={value}" for key, value in settings.items()]) == recipe
 
@@ -99,3 +98,44 @@ def test_parts_are_swapped_and_switched_by_kind():
 def test_a_bad_setting_is_named(setting, message):
     with pytest.raises(CourseError, match=message):
         get_recipe("topdown-coco", setting)
+
+
+@pytest.mark.parametrize(
+    (
+        "name",
+        "patch",
+        "slots",
+        "width",
+        "temperature",
+        "reconstruction",
+        "blocks",
+        "layers",
+        "crop",
+    ),
+    [
+        ("movi-c", 8, 11, 128, 0.075, 0, 2, 4, "centre"),
+        ("movi-e", 8, 15, 128, 0.075, 0, 2, 4, "centre"),
+        ("ytvis", 16, 7, 64, 0.25, 1, 3, 3, "random"),
+    ],
+)
+def test_videosaur_has_the_published_settings(
+    name, patch, slots, width, temperature, reconstruction, blocks, layers, crop
+):
+    recipe = get_recipe(f"videosaur-{name}")
+    assert recipe.model == VideoModelConfig(
+        image_size=224,
+        encoder=ViT(f"vit_base_patch{patch}_224.dino", True, None, 1536, False),
+        slots=Slots(slots, width, None, 3, None, "gaussian", width**-0.5, False, True, None),
+        later_iterations=2,
+        predictor=Predictor(heads=4, start_neutral=False),
+        top_down=None,
+        decoder=Mixer(blocks, 4, 1024, layers, None),
+        objectives=Objectives(0.1, reconstruction, 0, 0, 1, temperature, False, None),
+        motion_cue=False,
+        channel_mixing=0,
+    )
+    data, optimiser = recipe.data, recipe.optimiser
+    assert (data.crop, data.flip, data.clip_frames, data.clip_stride) == (crop, True, 4, 4)
+    assert (recipe.steps, optimiser.batch_size, optimiser.clip_norm) == (100_000, 128, 0.05)
+    rates = [learning_rate(recipe, step) for step in (1_249, 2_500, 100_000)]
+    assert rates == pytest.approx([2e-4, 4e-4, 2e-4])

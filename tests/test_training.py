@@ -87,7 +87,7 @@ def test_a_run_is_never_overwritten(tmp_path, photos):
         train(tiny_pixels(seed=1), run.path, photos)
     Image.new("RGB", (40, 40)).save(photos / "0.png")
     for data in (photos, None):
-        with pytest.raises(CourseError, match="other images"):
+        with pytest.raises(CourseError, match="other data"):
             train(tiny_pixels(), run.path, data)
     with pytest.raises(CourseError, match="not a run"):
         train(tiny_pixels(), photos)
@@ -103,8 +103,12 @@ def test_a_loss_that_is_not_finite_keeps_the_last_checkpoint(
     tmp_path, monkeypatch, saving_every_step
 ):
     step = Learner.step
+
+    def spoilt(batch):
+        return {"features": batch["features"] * torch.nan}
+
     monkeypatch.setattr(
-        Learner, "step", lambda self, x: step(self, x * torch.nan if self.steps_done == 3 else x)
+        Learner, "step", lambda self, x: step(self, spoilt(x) if self.steps_done == 3 else x)
     )
     with pytest.raises(CourseError, match=r"finite by step 4\. The checkpoint of step 3 is kept"):
         train(tiny_pixels(), tmp_path / "run")
@@ -185,7 +189,7 @@ def test_the_update_rate_slows_only_the_slots_update():
     module = model.grouping.slot_attention
     weights = [module.gru.weight_ih, module.to_value.weight, module.to_key.weight]
     before = [weight.detach().clone() for weight in weights]
-    Learner(model, recipe, hardware).step(torch.randn(2, 1024, 3))
+    Learner(model, recipe, hardware).step({"features": torch.randn(2, 1024, 3)})
     # Adam's first step moves a weight by the learning rate.
     moved = [(weight - old).abs().max().item() for weight, old in zip(weights, before, strict=True)]
     rate = recipe.optimiser.learning_rate

@@ -1,7 +1,8 @@
 """A frozen backbone's features for every view, computed once and memory-mapped.
 
-A cache file is the float16 array [view, patch, width] with no header. Its name is a hash of all
-that it depends on, so a file is never out of date: other inputs look for another file.
+A cache file is the float16 array [view, patch, width] with no header. For videos a view is a
+frame, and its attention keys and any flow follow its features along the last axis. The name is a
+hash of all that the file depends on, so it is never out of date: other inputs look for another.
 """
 
 import hashlib
@@ -17,6 +18,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from course_lib.data.clips import Clips
 from course_lib.data.views import Views
 from course_lib.errors import CourseError
 
@@ -29,12 +31,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("COURSE_CACHE") or "~/.cache/course").expanduser() / "features"
 
 
-def cache_key(views: Views, backbone: nn.Module, settings: str) -> str:
+def cache_key(views: Views | Clips, backbone: nn.Module, settings: str) -> str:
     """`settings` names whatever else changes the features, such as the precision."""
     preprocessing = (views.size, views.crop, views.flip, views.antialias)
     digest = hashlib.sha256(f"{views.source.fingerprint} {preprocessing} {settings}".encode())
     for probe in range(PROBES):  # these follow a change in the code that decodes and resizes
-        digest.update(views[probe * len(views) // PROBES].numpy().tobytes())
+        for part in next(views.stream(probe * views.row_count // PROBES)).values():
+            digest.update(part.numpy().tobytes())
     digest.update(repr(backbone).encode())
     for name, tensor in [*backbone.named_parameters(), *backbone.named_buffers()]:
         digest.update(name.encode())

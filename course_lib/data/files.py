@@ -1,9 +1,12 @@
 """Image files on disk as a dataset."""
 
 import hashlib
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -13,6 +16,8 @@ from course_lib.errors import CourseError
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif"}
 
+Item = TypeVar("Item")
+
 
 @cache
 def register_heif() -> None:
@@ -21,33 +26,74 @@ def register_heif() -> None:
     register_heif_opener()
 
 
-def read_image(path: Path, upright: bool = True) -> Picture:
-    """The picture as a viewer shows it. Without `upright`, its EXIF rotation is left unapplied."""
+@contextmanager
+def opened_image(path: Path) -> Iterator[Image.Image]:
     if path.suffix.lower() in {".heic", ".heif"}:
         register_heif()
     try:
-        with Image.open(path) as stored:
-            image = ImageOps.exif_transpose(stored) if upright else stored
-            if image.mode.startswith("I;16"):  # `convert` would clip 16-bit grey to white
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            if image.has_transparency_data:
-                page = Image.new("RGBA", image.size, "white")
-                image = Image.alpha_composite(page, image.convert("RGBA"))
-            return np.array(image.convert("RGB"))
+        with Image.open(path) as image:
+            yield image
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
         raise CourseError(f"cannot read the image {path}: {reason}") from error
 
 
-def find_images(folder: Path) -> list[Path]:
-    """Image files at any depth, in a fixed order, without hidden files and folders."""
+def read_image(path: Path, upright: bool = True) -> Picture:
+    """The picture as a viewer shows it. Without `upright`, its EXIF rotation is left unapplied."""
+    with opened_image(path) as stored:
+        image = ImageOps.exif_transpose(stored) if upright else stored
+        if image.mode.startswith("I;16"):  # `convert` would clip 16-bit grey to white
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        if image.has_transparency_data:
+            page = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(page, image.convert("RGBA"))
+        return np.array(image.convert("RGB"))
+
+
+def find_files(folder: Path, suffixes: set[str]) -> list[Path]:
+    """At any depth, in a fixed order, without hidden files and folders."""
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
+        if path.suffix.lower() in suffixes
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
         and not path.is_dir()
     )
+
+
+def find_images(folder: Path) -> list[Path]:
+    return find_files(folder, SUFFIXES)
+
+
+def digest_files(paths: list[Path]) -> bytes:
+    """Of the bytes themselves: dates and sizes miss some edits, and change with every copy."""
+
+    def digest(path: Path) -> bytes:
+        try:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").digest()
+        except OSError as error:
+            raise CourseError(f"cannot read {path}: {error.strerror}") from error
+
+    with ThreadPoolExecutor() as pool:
+        return b"".join(pool.map(digest, paths))
+
+
+def check_all(read: Callable[[Item], object], items: Iterable[Item]) -> None:
+    """Read every item, and report those that fail in one error."""
+
+    def problem(item: Item) -> str | None:
+        try:
+            read(item)
+        except CourseError as error:
+            return str(error)
+        return None
+
+    with ThreadPoolExecutor(max_workers=8) as pool:
+        problems = list(filter(None, pool.map(problem, items)))
+    if problems:
+        more = [f"and {len(problems) - 5} more"] if len(problems) > 5 else []
+        raise CourseError("\n".join(problems[:5] + more))
 
 
 class ImageFiles(Source):
@@ -64,28 +110,7 @@ class ImageFiles(Source):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the bytes themselves: dates and sizes miss some edits, and change with every copy."""
-
-        def digest(path: Path) -> bytes:
-            try:
-                return hashlib.sha256(path.read_bytes()).digest()
-            except OSError as error:
-                raise CourseError(f"cannot read the image {path}: {error.strerror}") from error
-
-        with ThreadPoolExecutor() as pool:
-            digests = b"".join(pool.map(digest, self.paths))
-        return hashlib.sha256(bytes([self.upright]) + digests).hexdigest()
+        return hashlib.sha256(bytes([self.upright]) + digest_files(self.paths)).hexdigest()
 
     def check(self) -> None:
-        def problem(index: int) -> str | None:
-            try:
-                self.image(index)
-            except CourseError as error:
-                return str(error)
-            return None
-
-        with ThreadPoolExecutor(max_workers=8) as pool:
-            problems = list(filter(None, pool.map(problem, range(len(self)))))
-        if problems:
-            more = [f"and {len(problems) - 5} more"] if len(problems) > 5 else []
-            raise CourseError("\n".join(problems[:5] + more))
+        check_all(self.image, range(len(self)))

@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -11,13 +11,14 @@ from course_lib.data.source import LabelledSource, Labels, Picture
 
 SceneKind = Literal["shapes", "things"]
 Split = Literal["train", "validation"]
+SPLITS = get_args(Split)
 
 
 class Scenes(LabelledSource):
     def __init__(self, kind: SceneKind, split: Split, count: int) -> None:
         self.name = f"{kind} ({split})"
         self.count = count
-        self.stream = ["train", "validation"].index(split)
+        self.stream = SPLITS.index(split)
         self.draw, classes = {
             "shapes": (shapes.draw, shapes.CLASSES),
             "things": (things.draw, things.CLASSES),

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Picture = NDArray[np.uint8]  # [height, width, 3], RGB
+Flow = NDArray[np.float32]  # [height, width, 2]: each pixel's (y, x) move to the next frame
 
 
 class Labels(NamedTuple):
@@ -16,16 +17,14 @@ class Labels(NamedTuple):
     classes: NDArray[np.int32]
 
 
-class Source(ABC):
-    """One split of a dataset."""
+class Dataset(ABC):
+    """One split of a dataset, of images or of videos."""
 
     name: str
+    unit: str  # what it has `len` of
 
     @abstractmethod
     def __len__(self) -> int: ...
-
-    @abstractmethod
-    def image(self, index: int) -> Picture: ...
 
     @property
     @abstractmethod
@@ -34,7 +33,14 @@ class Source(ABC):
 
     @abstractmethod
     def check(self) -> None:
-        """Raise a `CourseError` that names any image that can't be read."""
+        """Raise a `CourseError` that names any file that can't be read."""
+
+
+class Source(Dataset):
+    unit = "image"
+
+    @abstractmethod
+    def image(self, index: int) -> Picture: ...
 
 
 class LabelledSource(Source):

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 TILE = 128
+BLOTCHES = (10, 11, 12)  # noise with no direction or period, in which any motion shows
 
 
 @cache

@@ -62,16 +62,16 @@ def rotate(
     return cos * y[:, None] - sin * x, sin * y[:, None] + cos * x
 
 
-def paint_ground(rng: np.random.Generator) -> Picture:
+def paint_ground(rng: np.random.Generator, size: int = SIZE) -> Picture:
     """Two colours blended by a slope and a pattern, with a second pattern as shading."""
-    axis = np.arange(SIZE, dtype=np.float32) - SIZE / 2
+    axis = np.arange(size, dtype=np.float32) - size / 2
     y, x = rotate(axis, axis, rng.uniform(0, math.tau), rng.uniform(0.6, 1.2))
     coarse, fine = (int(index) for index in rng.integers(len(textures.patterns()), size=2))
     blend = np.clip(0.25 + y / SIZE + 0.5 * textures.sample(coarse, y / 2, x / 2), 0, 1)
     shade = 1 - rng.uniform(0.15, 0.35) * textures.sample(fine, x, y)
     weights = np.stack([blend * shade, (1 - blend) * shade], axis=-1)
     colours = np.stack([pick_colour(rng, GROUND), pick_colour(rng, GROUND)])
-    return (weights.reshape(-1, 2) @ colours).reshape(SIZE, SIZE, 3).astype(np.uint8)
+    return (weights.reshape(-1, 2) @ colours).reshape(size, size, 3).astype(np.uint8)
 
 
 def paint_thing(thing: Thing, instance: int, image: Picture, instances: NDArray[np.int32]) -> None:

@@ -1,7 +1,8 @@
 """From a picture of any size to the square that a model sees."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +10,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from course_lib.data.source import Source
+from course_lib.data.source import Picture, Source
+
+Sample = dict[str, Tensor]  # uint8 "images", and "flow" if the data has it
+
+
+class Draw(NamedTuple):
+    """One sample of a batch, with the random numbers (0 to 1) of its augmentation."""
+
+    number: int
+    place: float = 0.5  # where a random crop falls
+    moment: float = 0.0  # where in a video a clip starts
 
 
 def short_side_to(size: int, height: int, width: int) -> tuple[int, int]:
@@ -22,6 +33,18 @@ def crop(image: Tensor, place: float = 0.5) -> Tensor:
     size = min(image.shape[-2:])
     top, left = (round(place * (length - size)) for length in image.shape[-2:])
     return image[..., top : top + size, left : left + size]
+
+
+def square_view(
+    picture: Picture, size: int, antialias: bool = True, place: float = 0.5, mirrored: bool = False
+) -> Tensor:
+    """uint8 [3, size, size]"""
+    image = torch.from_numpy(picture).permute(2, 0, 1)
+    shape = short_side_to(size, *image.shape[1:])
+    if shape != image.shape[1:]:
+        image = functional.interpolate(image[None], shape, mode="bicubic", antialias=antialias)[0]
+    image = crop(image, place)
+    return image.flip(-1) if mirrored else image
 
 
 def label_view(labels: NDArray[np.int32], size: int) -> Tensor:
@@ -48,16 +71,21 @@ class Views:
         return len(self.source) * (2 if self.flip else 1)
 
     def __getitem__(self, index: int) -> Tensor:
-        return self.view(index)
+        return self.sample(Draw(index))["images"]
 
-    def view(self, index: int, place: float = 0.5) -> Tensor:
-        """`place` is where a random crop falls, from 0 to 1. Centre crops disregard it."""
-        mirrored, number = divmod(range(len(self))[index], len(self.source))
-        image = torch.from_numpy(self.source.image(number)).permute(2, 0, 1)
-        shape = short_side_to(self.size, *image.shape[1:])
-        if shape != image.shape[1:]:
-            image = functional.interpolate(
-                image[None], shape, mode="bicubic", antialias=self.antialias
-            )[0]
-        image = crop(image, place if self.crop == "random" else 0.5)
-        return image.flip(-1) if mirrored else image
+    @property
+    def row_count(self) -> int:
+        return len(self)
+
+    def rows(self, draw: Draw) -> int:
+        """Where the cache keeps it."""
+        return draw.number
+
+    def sample(self, draw: Draw) -> Sample:
+        mirrored, index = divmod(range(len(self))[draw.number], len(self.source))
+        view = (draw.place if self.crop == "random" else 0.5, bool(mirrored))
+        return {"images": square_view(self.source.image(index), self.size, self.antialias, *view)}
+
+    def stream(self, row: int) -> Iterator[Sample]:
+        """What the cache's rows are made from, from `row` to the last."""
+        return (self.sample(Draw(index)) for index in range(row, len(self)))

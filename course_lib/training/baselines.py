@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from course_lib.training.hardware import Hardware
+
 
 def grid_masks(count: int, size: int) -> Tensor:
     """[size, size] ids of the largest near-square grid of at most `count` cells (7 gives 2 x 3)."""
@@ -37,3 +39,11 @@ def kmeans_masks(points: Tensor, count: int, iterations: int = 20) -> Tensor:
         sizes = masks.sum(dim=-1, keepdim=True)
         centres = torch.where(sizes > 0, masks @ points / sizes.clamp(min=1), centres)
     return masks
+
+
+def feature_clusters(features: Tensor, count: int, seed: int) -> Tensor:
+    """The k-means baseline for a backbone's [batch, patch, width]."""
+    if features.shape[-1] > 3:  # a ViT's features are compared by angle, colours as they are
+        features = functional.normalize(features, dim=-1)
+    with Hardware.choose("cpu").seeded(seed):
+        return kmeans_masks(features, count)

@@ -1,15 +1,22 @@
-"""Runs a model on images, and turns its soft masks into label maps."""
+"""Runs a model on images or a video, and turns its soft masks into label maps."""
 
 import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
+from course_lib.models.grouping import Grouped
 from course_lib.models.image import ImageModel
+from course_lib.models.video import VideoModel
 from course_lib.training.hardware import Hardware
 from course_lib.training.recipe import Masks
+
+STREAM_FRAMES = 16
 
 
 class Segmented(NamedTuple):
@@ -30,23 +37,56 @@ class Segmented(NamedTuple):
         return self.decoder if kind == "decoder" else self.slot_attention
 
 
-@torch.no_grad()
-def segment(model: ImageModel, images: Tensor, hardware: Hardware, seed: int = 0) -> Segmented:
-    """images: uint8 [batch, 3, size, size]. The seed decides where Gaussian slots start."""
+@contextmanager
+def inferring(model: nn.Module, hardware: Hardware, seed: int = 0) -> Iterator[None]:
+    """The seed decides where Gaussian slots start."""
     was_training = model.training
     model.eval()
-    with hardware.seeded(seed), hardware.autocast():
+    try:
+        with torch.no_grad(), hardware.seeded(seed), hardware.autocast():
+            yield
+    finally:
+        model.train(was_training)
+
+
+def collect(images: Tensor, features: Tensor, masks: Tensor, groups: list[Grouped]) -> Segmented:
+    final = torch.cat([group.final.attention for group in groups])
+    first = [group.bottom_up.attention for group in groups if group.bottom_up is not group.final]
+    codes = [group.quantized.indices for group in groups if group.quantized is not None]
+    optional = (torch.cat(parts).cpu() if parts else None for parts in (first, codes))
+    return Segmented(images.cpu(), features.cpu(), masks.cpu(), final.cpu(), *optional)
+
+
+def segment(
+    model: ImageModel | VideoModel, images: Tensor, hardware: Hardware, seed: int = 0
+) -> Segmented:
+    """images: uint8 [batch, 3, size, size]. To a video model, they are the frames of one video."""
+    if isinstance(model, VideoModel):
+        chunks = zip(*segment_video(model, images, hardware, seed), strict=True)
+        joined: list[Any] = [None if parts[0] is None else torch.cat(parts) for parts in chunks]
+        return Segmented(*joined)
+    with inferring(model, hardware, seed):
         features = model.backbone(images.to(hardware.device)).float()
         grouped, decoded, _ = model(features)
-    model.train(was_training)
-    return Segmented(
-        images.cpu(),
-        features.cpu(),
-        decoded.masks.cpu(),
-        grouped.final.attention.cpu(),
-        None if grouped.bottom_up is grouped.final else grouped.bottom_up.attention.cpu(),
-        None if grouped.quantized is None else grouped.quantized.indices.cpu(),
-    )
+    return collect(images, features, decoded.masks, [grouped])
+
+
+def segment_video(
+    model: VideoModel, frames: Iterable[Tensor], hardware: Hardware, seed: int = 0
+) -> Iterator[Segmented]:
+    """Reads uint8 [3, size, size] frames as it goes, and yields a few at a time as one batch.
+
+    Only one frame's state passes between batches, so a longer video needs no more memory.
+    """
+    remaining, memory = iter(frames), None
+    while chunk := list(islice(remaining, STREAM_FRAMES)):
+        images = torch.stack(chunk)
+        with inferring(model, hardware, seed):
+            encoded = model.backbone.features_and_keys(images.to(hardware.device))
+            features, keys = (part.float() for part in encoded)
+            tracked = model.track(model.target(features)[None], keys[None], memory)
+        memory = tracked.memory
+        yield collect(images, features, tracked.masks[0], tracked.frames)
 
 
 def label_maps(masks: Tensor, size: int) -> Tensor:

@@ -7,16 +7,18 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from course_lib.models.image import ImageModel
 from course_lib.training.allocator import keep_freed_memory
 from course_lib.training.hardware import Hardware
-from course_lib.training.loading import load_weights, trained_weights
+from course_lib.training.loading import Model, load_weights, trained_weights
 from course_lib.training.recipe import Recipe
 
 OPTIMISER = "optimiser."
-UPDATE = tuple(
-    f"grouping.slot_attention.{part}."
-    for part in ("norm_inputs", "norm_slots", "to_value", "gru", "mlp")
+UPDATE = (
+    "predictor.",
+    *(
+        f"grouping.slot_attention.{part}."
+        for part in ("norm_inputs", "norm_slots", "to_value", "gru", "mlp")
+    ),
 )
 
 
@@ -31,7 +33,7 @@ def learning_rate(recipe: Recipe, step: int) -> float:
 
 
 class Learner:
-    def __init__(self, model: ImageModel, recipe: Recipe, hardware: Hardware) -> None:
+    def __init__(self, model: Model, recipe: Recipe, hardware: Hardware) -> None:
         self.model, self.recipe, self.hardware = model, recipe, hardware
         trained = {n: p for n, p in model.named_parameters() if p.requires_grad}
         update = {n: p for n, p in trained.items() if n.startswith(UPDATE)}
@@ -46,7 +48,7 @@ class Learner:
         if hardware.device.type == "cpu":
             keep_freed_memory()
 
-    def step(self, features: Tensor) -> dict[str, Tensor]:
+    def step(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         """Returns the losses as tensors: reading one would make a GPU wait."""
         # Each step has its own seed, so a resumed run draws what an unbroken one would have.
         self.hardware.seed(hash((self.recipe.seed, self.steps_done)) % 2**63)
@@ -54,7 +56,7 @@ class Learner:
             group["lr"] = group["share"] * learning_rate(self.recipe, self.steps_done)
         self.optimiser.zero_grad()
         with self.hardware.autocast():
-            losses = self.model(features).losses
+            losses = self.model(**batch).losses
         torch.stack(list(losses.values())).sum().backward()
         if self.recipe.optimiser.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(

@@ -10,23 +10,22 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from course_lib.data.views import Views
 from course_lib.errors import CourseError
 from course_lib.nn.quantizer import perplexity
 from course_lib.training.feed import Feed
 from course_lib.training.hardware import Hardware
 from course_lib.training.inference import Segmented, segment
 from course_lib.training.learner import Learner, learning_rate
-from course_lib.training.loading import (
-    build_model,
-    first_images,
-    train_source,
-    trained_weights,
-    validation_source,
-)
+from course_lib.training.loading import build_model, trained_weights
 from course_lib.training.monitor import Monitor, Record
 from course_lib.training.recipe import Recipe
 from course_lib.training.run_folder import RESUME, WEIGHTS, RunFolder
+from course_lib.training.sources import (
+    first_images,
+    train_source,
+    training_views,
+    validation_source,
+)
 
 SAVE_SECONDS = 60.0
 COMPONENT_VIEWS = 512  # how many views the principal components are fitted to
@@ -59,13 +58,13 @@ def train(
             raise CourseError(f"{run.path} has weights but no {RESUME}, so it can't be resumed")
         model = build_model(recipe, hardware)
         learner = Learner(model, recipe, hardware)
-        monitor.say(f"{recipe.name}: {len(source):,} images from {source.name}, on {hardware}.")
+        views = training_views(recipe, source, model.backbone.side)
+        amount = f"{len(source):,} {source.unit}{'s' * (len(source) != 1)}"
+        monitor.say(f"{recipe.name}: {amount} from {source.name}, on {hardware}.")
         if steps_done := run.step(RESUME):
             learner.restore(run.load(RESUME), steps_done, run.path / RESUME)
             monitor.say(f"Resuming after step {steps_done:,}.")
 
-        augmentation = (recipe.data.crop, recipe.data.flip, recipe.data.antialias)
-        views = Views(source, recipe.model.image_size, *augmentation)
         feed = Feed(views, model.backbone, recipe, hardware, monitor)
         if model.components is not None and not steps_done:
             model.components.fit(feed.sample(COMPONENT_VIEWS))
@@ -85,13 +84,13 @@ def take_steps(
     saved_at = time.monotonic()
     meter = Meter()
     with monitor.progress("Training", first, last, "step") as advance:
-        for features in feed.steps(range(first, last)):
+        for batch in feed.steps(range(first, last)):
             meter.data_arrived()
-            meter.add(learner.step(features))
+            meter.add(learner.step(batch))
             advance(1)
             if learner.steps_done % log_every == 0 or learner.steps_done == last:
                 history.append(meter.record(learner))
-                if not math.isfinite(history[-1]["reconstruction"]):
+                if not math.isfinite(history[-1]["loss"]):
                     raise diverged(learner, run)
                 run.append(history[-1])
                 monitor.update(history, preview)
@@ -136,11 +135,11 @@ class Meter:
         self.stepped = time.perf_counter()
 
     def record(self, learner: Learner) -> Record:
-        record: Record = {"step": learner.steps_done}
-        record |= {name: float(torch.stack(losses).mean()) for name, losses in self.losses.items()}
+        means = {name: float(torch.stack(losses).mean()) for name, losses in self.losses.items()}
+        record: Record = {"step": learner.steps_done, "loss": sum(means.values()), **means}
         if (quantizer := learner.model.grouping.quantizer) is not None:
             record["perplexity"] = float(perplexity(quantizer.usage))
-        steps = len(self.losses["reconstruction"])
+        steps = max(map(len, self.losses.values()))
         return record | {
             "learning_rate": learning_rate(learner.recipe, learner.steps_done - 1),
             "step_seconds": (time.perf_counter() - self.started) / steps,

@@ -48,4 +48,4 @@ class TerminalMonitor(Monitor):
             yield bar.update
 
     def update(self, history: list[Record], preview: Callable[[], "Segmented"]) -> None:
-        self.bar.set_postfix(loss=f"{history[-1]['reconstruction']:.4f}", refresh=False)
+        self.bar.set_postfix(loss=f"{history[-1]['loss']:.4f}", refresh=False)

@@ -1,4 +1,4 @@
-"""The named recipes: three that suit a laptop, and the top-down paper's on COCO."""
+"""The named recipes: small ones that suit a laptop, and those of the two papers."""
 
 from dataclasses import replace
 from difflib import get_close_matches
@@ -11,11 +11,23 @@ from course_lib.models.config import (
     Autoregressive,
     ImageModelConfig,
     KMeans,
+    Mixer,
+    Objectives,
+    Predictor,
     Slots,
     TopDown,
+    VideoModelConfig,
     ViT,
 )
-from course_lib.training.recipe import Data, Optimiser, Protocol, Recipe
+from course_lib.training.recipe import (
+    ImageData,
+    ImageRecipe,
+    Optimiser,
+    Protocol,
+    Recipe,
+    VideoData,
+    VideoRecipe,
+)
 from course_lib.training.settings import Overrides, override
 
 SHORT_RUN = Optimiser(
@@ -26,10 +38,10 @@ SHORT_RUN = Optimiser(
     beta2=0.95,
 )
 
-SHAPES_QUICK = Recipe(
+SHAPES_QUICK = ImageRecipe(
     name="shapes-quick",
     steps=3000,
-    data=Data(scenes="shapes", train_scenes=20_000),
+    data=ImageData(scenes="shapes", train_scenes=20_000),
     model=ImageModelConfig(
         image_size=32,
         encoder=CNN(width=32, layers=1, kernel=1, positions=False),
@@ -52,10 +64,10 @@ SHAPES_QUICK = Recipe(
     evaluation=Protocol(masks="slot_attention", mask_size=32),
 )
 
-THINGS_STUDY = Recipe(
+THINGS_STUDY = ImageRecipe(
     name="things-study",
     steps=3000,
-    data=Data(scenes="things"),
+    data=ImageData(scenes="things"),
     model=ImageModelConfig(
         image_size=196,
         encoder=ViT("vit_small_patch14_dinov2.lvd142m", components=64, hidden=128),
@@ -67,10 +79,10 @@ THINGS_STUDY = Recipe(
     evaluation=Protocol(mask_size=224),
 )
 
-PHOTOS_QUICK = Recipe(
+PHOTOS_QUICK = ImageRecipe(
     name="photos-quick",
     steps=5000,
-    data=Data(scenes="things", train_scenes=2500, flip=True),
+    data=ImageData(scenes="things", train_scenes=2500, flip=True),
     model=ImageModelConfig(
         encoder=ViT("vit_small_patch16_224.dino", components=64, hidden=128),
         slots=Slots(
@@ -88,13 +100,66 @@ PHOTOS_QUICK = Recipe(
     evaluation=Protocol(masks="slot_attention"),
 )
 
-TOPDOWN_COCO = Recipe(name="topdown-coco", steps=500_000, data=Data(flip=True, antialias=False))
+TOPDOWN_COCO = ImageRecipe(
+    name="topdown-coco", steps=500_000, data=ImageData(flip=True, antialias=False)
+)
 
 DINOSAUR_COCO = replace(
     TOPDOWN_COCO, name="dinosaur-coco", model=replace(TOPDOWN_COCO.model, top_down=None)
 )
 
+CLIPS_QUICK = VideoRecipe(
+    name="clips-quick",
+    steps=3500,
+    data=VideoData(
+        scenes="moving", train_scenes=800, validation_scenes=200, clip_frames=3, clip_stride=1
+    ),
+    model=VideoModelConfig(
+        image_size=196,
+        encoder=ViT("vit_small_patch14_dinov2.lvd142m", components=32, hidden=128, residual=True),
+        slots=Slots(
+            count=6,
+            width=64,
+            mlp_width=128,
+            test_iterations=7,
+            detach_last=True,
+            kmeans=KMeans(sharpness=2.0, key_positions=0.7),
+        ),
+        predictor=Predictor(heads=2, start_neutral=True),
+        decoder=Mixer(blocks=1, heads=2, width=128, layers=2, position_frequency=2.5),
+        objectives=Objectives(similarity=1.0, temperature=0.04, centre_keys=True, radius=2),
+        motion_cue=True,
+        channel_mixing=1.0,
+    ),
+    optimiser=replace(SHORT_RUN, batch_size=10, warmup_steps=100, update_rate=0.03),
+    evaluation=Protocol(masks="slot_attention", mask_size=224),
+)
 
+VIDEOSAUR_YTVIS = VideoRecipe(
+    name="videosaur-ytvis",
+    steps=100_000,
+    data=VideoData(crop="random", flip=True, antialias=False),
+    optimiser=Optimiser(batch_size=128, warmup_steps=2500, half_life=97_500, clip_norm=0.05),
+    evaluation=Protocol(mask_size=224),
+)
+
+
+def videosaur_movi(letter: str, slots: int) -> VideoRecipe:
+    ytvis = VIDEOSAUR_YTVIS.model
+    return replace(
+        VIDEOSAUR_YTVIS,
+        name=f"videosaur-movi-{letter}",
+        data=replace(VIDEOSAUR_YTVIS.data, crop="centre"),
+        model=VideoModelConfig(
+            encoder=replace(ytvis.encoder, name="vit_base_patch8_224.dino"),
+            slots=replace(ytvis.slots, count=slots, width=128, initial_scale=128**-0.5),
+            decoder=Mixer(blocks=2, layers=4),
+            objectives=Objectives(reconstruction=0.0, temperature=0.075),
+        ),
+    )
+
+
+VIDEO_COST = "Needs videos and a GPU, where it has not been timed."
 GPU_COST = "Needs COCO and a GPU, where it has not been timed; a cache of 71 GB."
 
 
@@ -122,8 +187,16 @@ CATALOGUE = {
             "The paper's model in miniature, on generated things.",
             "Under 5 minutes on one CPU core; a cache of 0.6 GB.",
         ),
+        Entry(
+            CLIPS_QUICK,
+            "A small VideoSAUR, for videos or generated moving things.",
+            "TIME on two CPU cores; a cache of 0.3 GB per 1,000 frames.",
+        ),
         Entry(TOPDOWN_COCO, "Self-modulating slot attention, as published.", GPU_COST),
         Entry(DINOSAUR_COCO, "The same without the top-down pathway.", GPU_COST),
+        Entry(videosaur_movi("c", 11), "VideoSAUR, as published for MOVi-C.", VIDEO_COST),
+        Entry(videosaur_movi("e", 15), "VideoSAUR, as published for MOVi-E.", VIDEO_COST),
+        Entry(VIDEOSAUR_YTVIS, "VideoSAUR, as published for YouTube-VIS.", VIDEO_COST),
     )
 }
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from course_lib.errors import CourseError
 from course_lib.training.monitor import Record
-from course_lib.training.recipe import Recipe
+from course_lib.training.recipe import ImageRecipe, Recipe, VideoRecipe
 from course_lib.training.settings import flatten, override
 
 FORMAT = 1
@@ -23,6 +23,7 @@ WEIGHTS = "weights.safetensors"
 RESUME = "resume.safetensors"
 LOG = "metrics.jsonl"
 LOCK = ".lock"
+BLANK: dict[str, Recipe] = {"image": ImageRecipe("", 1), "video": VideoRecipe("", 1)}
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -58,12 +59,13 @@ class RunFolder:
                     f"{file} has format {manifest['format']}, and this version of the course "
                     f"reads up to {FORMAT}: update the course"
                 )
-            return {key: manifest[key] for key in ("recipe", "data", "data_fingerprint")}
+            stored = {key: manifest[key] for key in ("recipe", "data", "data_fingerprint")}
+            return stored | {"recipe": override(BLANK[manifest["medium"]], stored["recipe"])}
         except (ValueError, KeyError, TypeError) as error:
             raise CourseError(f"{file} is damaged: {error!r}") from error
 
     def recipe(self) -> Recipe:
-        return override(Recipe(name="", steps=1), self.manifest()["recipe"])
+        return self.manifest()["recipe"]
 
     def data(self) -> Path | None:
         """The folder that it was trained on, or `None` for generated scenes."""
@@ -89,8 +91,8 @@ class RunFolder:
             )
         if self.manifest()["data_fingerprint"] != fingerprint:
             raise CourseError(
-                f"{self.path} was trained on other images ({self.data() or 'generated scenes'}, "
-                "as they were then); choose another output"
+                f"{self.path} was trained on other data ({self.data() or 'generated scenes'}, "
+                "as it was then); choose another output"
             )
 
     @contextmanager
@@ -111,6 +113,7 @@ class RunFolder:
     def write_manifest(self, recipe: Recipe, data: Path | None, fingerprint: str) -> None:
         manifest = {
             "format": FORMAT,
+            "medium": recipe.medium,
             "recipe": flatten(recipe),
             "data": None if data is None else str(data.resolve()),
             "data_fingerprint": fingerprint,

@@ -17,6 +17,7 @@ Overrides = Mapping[str, Any] | Iterable[str] | str
 
 # Every other number must be above zero.
 MAY_BE_ZERO = {"seed", "warmup_steps", "upsamplings", "input_masking", "key_positions"}
+MAY_BE_ZERO |= {"similarity", "reconstruction", "next_frame", "flow", "channel_mixing"}
 BELOW_ONE = {"beta2", "ema_decay", "input_masking"}
 
 

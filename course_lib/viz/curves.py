@@ -7,6 +7,9 @@ from course_lib.viz.style import SLOT_COLOURS
 
 TITLES = {
     "reconstruction": ("Reconstruction loss", "mean squared error"),
+    "similarity": ("Similarity loss", "cross-entropy"),
+    "next_frame": ("Next-frame loss", "mean squared error"),
+    "flow": ("Flow loss", "mean squared error"),
     "quantization": ("Quantization loss", "mean squared error"),
     "perplexity": ("Codes in use", "perplexity"),
 }

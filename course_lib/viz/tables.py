@@ -4,7 +4,7 @@ from html import escape
 
 from IPython.display import display
 
-from course_lib.training.evaluation import Evaluation
+from course_lib.training.scores import Evaluation
 
 
 def scores_html(evaluation: Evaluation) -> str:

@@ -1,0 +1,100 @@
+"""DAVIS 2016 and 2017, in the layout of their zip files."""
+
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from numpy.typing import NDArray
+
+from course_lib.data.files import check_all, find_images, opened_image
+from course_lib.data.video_source import LabelledVideos
+from course_lib.data.videos import FrameFolder, Videos
+from course_lib.errors import CourseError
+
+RESOLUTIONS = ("480p", "Full-Resolution", "1080p")
+# The 2017 release has lists for 2016 too. The 2016 release names its lists after the resolution.
+LISTS = ("2017", "2016", "480p", "1080p")
+ANNOTATIONS = ("Annotations", "Annotations_unsupervised")
+VOID = 255
+
+
+def first_folder(parent: Path, names: tuple[str, ...]) -> Path:
+    return next((parent / name for name in names if (parent / name).is_dir()), parent / names[0])
+
+
+def is_davis(root: Path) -> bool:
+    return first_folder(root / "JPEGImages", RESOLUTIONS).is_dir()
+
+
+def split_list(root: Path, split: str) -> Path:
+    return first_folder(root / "ImageSets", LISTS) / f"{split}.txt"
+
+
+def sequence_names(file: Path) -> list[str]:
+    """A line is a sequence's name, or in the 2016 release the paths of a frame and its mask."""
+    try:
+        entries = [
+            line.split()[0] for line in file.read_text("utf-8-sig").split("\n") if line.strip()
+        ]
+    except OSError as error:
+        raise CourseError(f"cannot read the split list {file}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise CourseError(f"cannot read the split list {file}: it is not UTF-8 text") from error
+    if not entries:
+        raise CourseError(f"{file} lists no sequences")
+    return list(dict.fromkeys(PurePosixPath(entry).parent.name or entry for entry in entries))
+
+
+def read_mask(file: Path) -> NDArray[np.int32]:
+    """2017's masks are palette images of ids. 2016's are grey, and 255 is their one object."""
+    with opened_image(file) as image:
+        if image.mode == "P":
+            ids = np.array(image, np.int32)
+            return np.where(ids == VOID, -1, ids)
+        grey = np.array(image.convert("L"), np.int32)
+        if image.mode.startswith("RGB") and not np.isin(grey, (0, 255)).all():
+            raise CourseError(f"{file} holds colours, not object ids: save it with its palette")
+        return grey
+
+
+class Davis(Videos):
+    """The frames of one split. Training needs no masks."""
+
+    def __init__(self, root: Path, split: str) -> None:
+        self.frames_folder = first_folder(root / "JPEGImages", RESOLUTIONS)
+        file, videos = split_list(root, split), []
+        for name in sequence_names(file):
+            folder = self.frames_folder / name
+            if not (frames := find_images(folder)):
+                raise CourseError(f"{file} lists {name}, but there are no frames in {folder}")
+            videos.append(FrameFolder(folder, frames, upright=False))
+        super().__init__(f"{root.resolve().name}/{split}", videos)
+
+
+class DavisValidation(Davis, LabelledVideos):
+    def __init__(self, root: Path) -> None:
+        super().__init__(root, "val")
+        masks = first_folder(root, ANNOTATIONS) / self.frames_folder.name
+        self.mask_folders = [masks / video.path.name for video in self.videos]
+
+    def instances(self, video: int) -> Iterator[NDArray[np.int32]]:
+        frames, folder = self.videos[video].files, self.mask_folders[video]
+        masks = {file.stem: file for file in find_images(folder)}
+        for spare in sorted(masks.keys() - {frame.stem for frame in frames}):
+            raise CourseError(f"the mask {masks[spare]} has no frame in {frames[0].parent}")
+        for frame in frames:
+            if frame.stem not in masks:
+                raise CourseError(f"the frame {frame} has no mask {folder / frame.stem}.png")
+            ids = read_mask(masks[frame.stem])
+            with opened_image(frame) as image:
+                width, height = image.size
+            if ids.shape != (height, width):
+                raise CourseError(
+                    f"the mask {masks[frame.stem]} is {ids.shape[1]} x {ids.shape[0]} px, "
+                    f"but its frame is {width} x {height}"
+                )
+            yield ids
+
+    def check(self) -> None:
+        super().check()
+        check_all(lambda video: sum(1 for _ in self.instances(video)), range(len(self)))

@@ -1,0 +1,96 @@
+"""A video file, decoded by PyAV."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import dropwhile, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from course_lib.data.source import Picture
+from course_lib.errors import CourseError
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+    from av.video.stream import VideoStream
+
+VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif"}
+
+
+class Index(NamedTuple):
+    length: int
+    key_frames: list[tuple[int, int]]  # (number, timestamp) of those where decoding can start
+
+
+class VideoFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.files = [path]
+
+    def __len__(self) -> int:
+        return self.index.length
+
+    def error(self, reason: object) -> CourseError:
+        return CourseError(f"cannot read the video {self.path}: {reason}")
+
+    @contextmanager
+    def opened(self) -> Iterator[tuple["InputContainer", "VideoStream"]]:
+        import av
+
+        try:
+            # Absolute, or FFmpeg would take the start of "12:30.mp4" for a protocol.
+            with av.open(str(self.path.absolute()), metadata_errors="ignore") as container:
+                if not container.streams.video:
+                    raise self.error("it has no pictures")
+                yield container, container.streams.video[0]
+        except av.FFmpegError as error:
+            raise self.error(error.strerror) from error
+
+    @cached_property
+    def index(self) -> Index:
+        """From decoding it all: a header's count of frames is often missing or wrong."""
+        length, key_frames, end, slack = 0, [], 0.0, 0.0
+        with self.opened() as (container, stream):
+            for packet in container.demux():
+                if packet.pts is not None and packet.time_base is not None:
+                    seconds = float((packet.duration or 0) * packet.time_base)
+                    end = max(end, float(packet.pts * packet.time_base) + seconds)
+                    slack = max(slack, seconds)
+                for frame in stream.decode(packet) if packet.stream is stream else []:
+                    if frame.is_corrupt or packet.is_corrupt:
+                        raise self.error(f"it is damaged near frame {length}")
+                    if length and frame.key_frame and frame.pts is not None:
+                        key_frames.append((length, frame.pts))
+                    length += 1
+            # FFmpeg reads a file that was cut short as if it had ended.
+            stated = (container.duration or 0) / 1e6
+            if end + max(2 * slack, 0.1) < stated:
+                raise self.error(f"it is cut short, at {end:.1f} of {stated:.1f} s")
+            if container.format.name == "avi" and stream.codec_context.has_b_frames:
+                key_frames = []  # AVI has no timestamps to find reordered frames by
+        if not length:
+            raise self.error("it has no frames")
+        return Index(length, key_frames)
+
+    def frames(self, start: int = 0) -> Iterator[Picture]:
+        """As a player shows them: upright, and with square pixels."""
+        key_frames = self.index.key_frames if start else []
+        passed = bisect_right(key_frames, start, key=lambda key_frame: key_frame[0])
+        with self.opened() as (container, stream):
+            decoded, number = container.decode(stream), 0
+            if passed:
+                number, timestamp = key_frames[passed - 1]
+                container.seek(timestamp, stream=stream)
+                decoded = dropwhile(lambda frame: frame.pts != timestamp, decoded)
+            for frame in islice(decoded, start - number, None):
+                if frame.is_corrupt:
+                    raise self.error("it is damaged")
+                width = round(frame.width * (stream.sample_aspect_ratio or 1))
+                pixels = frame.to_ndarray(format="rgb24", width=width, height=frame.height)
+                yield np.array(np.rot90(pixels, round(frame.rotation / 90)), np.uint8, order="C")
+
+    def check(self) -> None:
+        len(self)

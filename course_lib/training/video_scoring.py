@@ -1,0 +1,76 @@
+"""Scores a video model, and the two baselines in exactly the same way."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from course_lib.data.video_source import LabelledVideos
+from course_lib.data.views import label_view
+from course_lib.errors import CourseError
+from course_lib.metrics import contingency_tables
+from course_lib.models.video import VideoModel
+from course_lib.training.baselines import feature_clusters, grid_masks
+from course_lib.training.hardware import Hardware
+from course_lib.training.inference import label_maps, segment_video
+from course_lib.training.monitor import Monitor
+from course_lib.training.recipe import Recipe
+from course_lib.training.scores import Tallies, Tally
+from course_lib.training.sources import plain_frames
+
+
+def add_video(tally: Tally, predicted: Tensor, true: Tensor) -> None:
+    """Both [time, size, size]. As one sample, a slot is punished for changing its object."""
+    tally.add(contingency_tables(predicted[None], true[None]))
+    frames = Tally()
+    frames.add(contingency_tables(predicted, true), {"fg_ari": "frame_fg_ari", "mbo": "frame_mbo"})
+    for name, mean in frames.means().items():
+        tally.scores[name].append(mean)
+
+
+def video_maps(
+    model: VideoModel, recipe: Recipe, frames: Iterator[Tensor], hardware: Hardware, seed: int
+) -> dict[str, Tensor]:
+    """Each method's slot ids, [time, size, size]."""
+    size, slots = recipe.evaluation.mask_size, recipe.model.slots.count
+    kept = defaultdict(list)
+    for part in segment_video(model, frames, hardware, seed):
+        kept["masks"].append(part.masks(recipe.evaluation.masks))
+        kept["features"].append(part.features)
+    masks, features = torch.cat(kept["masks"]), torch.cat(kept["features"])
+    clusters = feature_clusters(features.flatten(0, 1)[None], slots, seed)[0]
+    return {
+        "model": label_maps(masks, size),
+        "grid": grid_masks(slots, size).expand(len(masks), -1, -1),
+        "kmeans": label_maps(clusters.unflatten(1, features.shape[:2]).transpose(0, 1), size),
+    }
+
+
+def score_videos(
+    model: VideoModel,
+    recipe: Recipe,
+    source: LabelledVideos,
+    hardware: Hardware,
+    monitor: Monitor,
+    chunk_frames: int | None = None,
+) -> Tallies:
+    """With `chunk_frames`, each chunk is a video of its own, and what is left over is dropped."""
+    if chunk_frames and chunk_frames > max(source.lengths):
+        raise CourseError(f"no video of {source.name} has {chunk_frames} frames to make a chunk of")
+    size = recipe.evaluation.mask_size
+    unit = f"{chunk_frames}-frame chunk" if chunk_frames else "whole video"
+    tallies = Tallies({"unit": unit, "void": "ignored"})
+    with monitor.progress("Scoring", 0, len(source), "video") as advance:
+        for video, length in enumerate(source.lengths):
+            frames, labels = plain_frames(recipe, source, video), source.instances(video)
+            count = chunk_frames or length
+            for _ in range(length // count):
+                true = torch.stack([label_view(ids, size) for ids in islice(labels, count)])
+                maps = video_maps(model, recipe, islice(frames, count), hardware, tallies.samples)
+                for method, predicted in maps.items():
+                    add_video(tallies.methods[method], predicted, true)
+                tallies.samples += 1
+            advance(1)
+    return tallies

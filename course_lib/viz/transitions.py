@@ -1,0 +1,59 @@
+"""Pictures of the temporal similarity target, and of a model's prediction of it."""
+
+import math
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from course_lib.errors import CourseError
+from course_lib.nn.positions import coordinates
+from course_lib.nn.similarity import Moves
+from course_lib.training.transitions import Transitions
+from course_lib.viz.style import label_row, panels, picture
+
+MARK = "#00E5FF"
+ARROW_REACH = 2  # patches; matches that lie further are look-alikes, not motion
+
+
+def patch_transitions(found: Transitions, patches: Sequence[tuple[int, int]]) -> Figure:
+    """A row of panels for each (row, column) of the grid of patches."""
+    side = math.isqrt(len(found.target))
+    maps = {"affinity": found.affinities, "target": found.target, "predicted": found.predicted}
+    shown = {name: matrix for name, matrix in maps.items() if matrix is not None}
+    title = "Where is the marked patch of frame t in frame t + k?"
+    figure, axes = panels(len(patches), 2 + len(shown), title, inches=1.9)
+    for line, (row, column) in zip(axes, patches, strict=True):
+        if not (0 <= row < side and 0 <= column < side):
+            raise CourseError(f"rows and columns run from 0 to {side - 1}, not to {row, column}")
+        label_row(line[0], f"row {row}, column {column}")
+        for axis, frame in zip(line, found.frames, strict=False):
+            axis.imshow(picture(frame), extent=(0, side, side, 0))
+        for axis, (name, matrix) in zip(line[2:], shown.items(), strict=True):
+            colours, low = ("RdBu_r", -1) if name == "affinity" else ("magma", 0)
+            grid = matrix[row * side + column].view(side, side)
+            high = 1 if name == "affinity" else None
+            drawn = axis.imshow(grid, cmap=colours, vmin=low, vmax=high, extent=(0, side, side, 0))
+            figure.colorbar(drawn, ax=axis, shrink=0.7).ax.tick_params(labelsize=7)
+        for axis in line:
+            axis.add_patch(Rectangle((column, row), 1, 1, fill=False, color=MARK, linewidth=1.5))
+    for axis, name in zip(axes[0], ("frame t", "frame t + k", *shown), strict=True):
+        axis.set_title(name, fontsize=9)
+    return figure
+
+
+def expected_moves(found: Transitions) -> Figure:
+    """For every patch, an arrow to the mean of where it goes nearby."""
+    side = math.isqrt(len(found.target))
+    places, moves = coordinates(side) * (side - 1) + 0.5, Moves(side, ARROW_REACH)
+    maps = {"target": found.target, "predicted": found.predicted}
+    shown = {name: matrix for name, matrix in maps.items() if matrix is not None}
+    figure, axes = panels(1, len(shown), "The mean move of every patch of frame t", inches=3.4)
+    for axis, (name, matrix) in zip(axes[0], shown.items(), strict=True):
+        near = matrix * (moves.classes < moves.count - 1)
+        down, across = (near @ places - near.sum(dim=1, keepdim=True) * places).T
+        axis.imshow(0.55 * picture(found.frames[0]), extent=(0, side, side, 0))
+        in_patches = {"angles": "xy", "scale_units": "xy", "scale": 1}
+        axis.quiver(places[:, 1], places[:, 0], across, down, color="white", **in_patches)
+        axis.set_title(name, fontsize=9)
+    return figure
