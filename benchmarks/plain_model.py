@@ -5,6 +5,8 @@ keys and values, the modulation map is built out, attention is unfused and Adam 
 It computes with an `ImageModel`'s weights, so the tests can show that both give the same loss.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -19,6 +21,7 @@ from course_lib.nn.slot_attention import SlotAttention
 def slot_attention(
     module: SlotAttention, inputs: Tensor, slots: Tensor, modulation_map: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
+    assert module.mlp is not None
     inputs = module.norm_inputs(inputs)
     keys, values = module.to_key(inputs), module.to_value(inputs)
     if modulation_map is not None:
@@ -95,19 +98,32 @@ def loss(model: ImageModel, features: Tensor) -> Tensor:
     )
 
 
+def unfuse(backbone: nn.Module) -> None:
+    for module in backbone.modules():
+        if hasattr(module, "fused_attn"):  # timm's switch
+            vars(module)["fused_attn"] = False
+
+
+def plain_adam_step(model: nn.Module, clip_norm: float) -> Callable[[Tensor], None]:
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    optimiser = torch.optim.Adam(parameters, lr=1e-6)  # as in the warm-up
+
+    def descend(loss: Tensor) -> None:
+        optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(parameters, clip_norm)
+        optimiser.step()
+
+    return descend
+
+
 class PlainLearner:
     def __init__(self, model: ImageModel) -> None:
         self.model = model
         assert model.grouping.quantizer is not None
         nn.init.normal_(model.grouping.quantizer.codebook)
-        for module in model.backbone.modules():
-            if hasattr(module, "fused_attn"):  # timm's switch
-                vars(module)["fused_attn"] = False
-        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self.optimiser = torch.optim.Adam(self.parameters, lr=1e-6)  # as in the warm-up
+        unfuse(model.backbone)
+        self.descend = plain_adam_step(model, clip_norm=1.0)
 
     def step(self, images: Tensor) -> None:
-        self.optimiser.zero_grad()
-        loss(self.model, self.model.backbone(images)).backward()
-        nn.utils.clip_grad_norm_(self.parameters, 1.0)
-        self.optimiser.step()
+        self.descend(loss(self.model, self.model.backbone(images)))

@@ -7,11 +7,15 @@ from pathlib import Path
 
 sys.path.insert(1, str(Path(__file__).parents[1]))  # so that it runs where nothing is installed
 
-from image_step import image_step
+from steps import StepBenchmark
 
 from course_lib.errors import CourseError
 
-BENCHMARKS = {"image-step": image_step}
+BENCHMARKS = {
+    "image-step": StepBenchmark("topdown-coco", "data.scenes=things", 16, whole_batch=True),
+    "video-step": StepBenchmark("videosaur-ytvis", "data.scenes=moving", 4),
+    "video-step-cached": StepBenchmark("videosaur-ytvis", "data.scenes=moving data.crop=centre", 4),
+}
 
 
 def main() -> None:

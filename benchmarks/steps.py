@@ -1,11 +1,12 @@
-"""One training step of `topdown-coco`, on generated scenes and random backbone weights.
+"""One training step of a paper's recipe, on generated scenes and random backbone weights.
 
-The library's step is the training loop's own, and includes reading its batch from the cache. The
-baseline's images are ready on the device, so it pays nothing for loading.
+The library's step is the training loop's own. It includes reading its batch from the cache, or
+making and encoding its frames. The baseline's are ready on the device, so it pays nothing to load.
 """
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
@@ -13,67 +14,83 @@ from unittest.mock import patch
 import torch
 from measure import peak_gigabytes, race
 from plain_model import PlainLearner
+from plain_video_model import PlainVideoLearner
 
-from course_lib.data.scenes import Scenes
+from course_lib.data.clips import Clips
 from course_lib.data.views import Views
+from course_lib.models.video import VideoModel
+from course_lib.training.batches import Order, Steps
 from course_lib.training.feed import Feed
 from course_lib.training.hardware import Hardware
 from course_lib.training.learner import Learner
-from course_lib.training.loading import build_model
+from course_lib.training.loading import Model, build_model
 from course_lib.training.monitor import Monitor
 from course_lib.training.recipe import Recipe
 from course_lib.training.recipes import get_recipe
 from course_lib.training.settings import override
+from course_lib.training.sources import train_source, training_views
 
-CPU_BATCH = 16  # at the recipe's 64, one baseline step takes half a minute on two cores
 
-
-def scenes(recipe: Recipe) -> Views:
-    return Views(Scenes("things", "train", recipe.optimiser.batch_size), recipe.model.image_size)
+def one_batch_of_scenes(recipe: Recipe, model: Model) -> Views | Clips:
+    recipe = override(
+        recipe, {"data.train_scenes": recipe.optimiser.batch_size, "data.flip": False}
+    )
+    return training_views(recipe, train_source(recipe, None), model.backbone.side)
 
 
 def library_step(recipe: Recipe, hardware: Hardware) -> Callable[[], object]:
     model = build_model(recipe, hardware)
     learner = Learner(model, recipe, hardware)
-    batches = Feed(scenes(recipe), model.backbone, recipe, hardware, Monitor()).steps(
-        range(recipe.steps)
-    )
+    feed = Feed(one_batch_of_scenes(recipe, model), model.backbone, recipe, hardware, Monitor())
+    batches = feed.steps(range(recipe.steps))
     return lambda: learner.step(next(batches))
 
 
 def plain_step(recipe: Recipe, hardware: Hardware) -> Callable[[], object]:
-    views = scenes(recipe)
-    images = torch.stack([views[index] for index in range(len(views))]).to(hardware.device)
-    learner = PlainLearner(build_model(recipe, hardware))
+    model = build_model(recipe, hardware)
+    views = one_batch_of_scenes(recipe, model)
+    images = Steps(views, Order(len(views), len(views), 0), None)[0]["images"].to(hardware.device)
+    learner = PlainVideoLearner(model) if isinstance(model, VideoModel) else PlainLearner(model)
     return lambda: learner.step(images)
 
 
-def image_step(device: str | None, rounds: int, overrides: list[str]) -> dict[str, Any]:
-    default, fp32 = Hardware.choose(device), Hardware.choose(device, "fp32")
-    settings = ["model.encoder.pretrained=false"]
-    whole = get_recipe("topdown-coco", [*settings, *overrides])
-    if default.device.type == "cpu":
-        settings.append(f"optimiser.batch_size={CPU_BATCH}")
-    recipe = override(get_recipe("topdown-coco", settings), overrides)
+@dataclass(frozen=True)
+class StepBenchmark:
+    recipe: str
+    settings: str
+    cpu_batch: int  # at the recipe's batch, a baseline step takes minutes on two cores
+    whole_batch: bool = False  # also run the library alone at the recipe's batch, for its memory
 
-    with TemporaryDirectory() as cache, patch.dict(os.environ, COURSE_CACHE=cache):
-        # First and alone, because the peak is that of everything so far.
-        alone = race({"whole": library_step(whole, default)}, 2, default.device)["whole"]
-        peak = peak_gigabytes(default.device)
-        contenders = {"baseline": plain_step(recipe, fp32), "fp32": library_step(recipe, fp32)}
-        if default.bf16:
-            contenders["bf16"] = library_step(recipe, default)
-        seconds = race(contenders, rounds, default.device)
-        contenders.clear()  # lets go of the cache's files
+    def __call__(self, device: str | None, rounds: int, overrides: list[str]) -> dict[str, Any]:
+        default, fp32 = Hardware.choose(device), Hardware.choose(device, "fp32")
+        settings = ["model.encoder.pretrained=false", *self.settings.split()]
+        small = [f"optimiser.batch_size={self.cpu_batch}"] * (default.device.type == "cpu")
+        recipe = get_recipe(self.recipe, [*settings, *small, *overrides])
 
-    fastest = seconds["bf16" if default.bf16 else "fp32"]
+        with TemporaryDirectory() as cache, patch.dict(os.environ, COURSE_CACHE=cache):
+            # First and alone, because the peak is that of everything so far.
+            whole = get_recipe(self.recipe, [*settings, *overrides])
+            alone = run_alone(whole, default) if self.whole_batch else {}
+            contenders = {"baseline": plain_step(recipe, fp32), "fp32": library_step(recipe, fp32)}
+            if default.bf16:
+                contenders["bf16"] = library_step(recipe, default)
+            seconds = race(contenders, rounds, default.device)
+            contenders.clear()  # lets go of the cache's files
+
+        return {
+            "hardware": f"{default}, {torch.get_num_threads()} threads, torch {torch.__version__}",
+            "batch_size": recipe.optimiser.batch_size,
+            **{f"{name}_seconds": value for name, value in seconds.items()},
+            "speedup": seconds["baseline"] / seconds["bf16" if default.bf16 else "fp32"],
+            "speedup_equal_precision": seconds["baseline"] / seconds["fp32"],
+            **alone,
+        }
+
+
+def run_alone(recipe: Recipe, hardware: Hardware) -> dict[str, Any]:
+    seconds = race({"whole": library_step(recipe, hardware)}, 2, hardware.device)["whole"]
     return {
-        "hardware": f"{default}, {torch.get_num_threads()} threads, torch {torch.__version__}",
-        "batch_size": recipe.optimiser.batch_size,
-        **{f"{name}_seconds": value for name, value in seconds.items()},
-        "speedup": seconds["baseline"] / fastest,
-        "speedup_equal_precision": seconds["baseline"] / seconds["fp32"],
-        "whole_batch_size": whole.optimiser.batch_size,
-        "whole_batch_images_per_second": whole.optimiser.batch_size / alone,
-        "whole_batch_peak_gigabytes": peak,
+        "whole_batch_size": recipe.optimiser.batch_size,
+        "whole_batch_images_per_second": recipe.optimiser.batch_size / seconds,
+        "whole_batch_peak_gigabytes": peak_gigabytes(hardware.device),
     }

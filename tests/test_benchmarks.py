@@ -3,15 +3,17 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, SMALL_PAPER_MODEL
+from support import ROOT, SMALL_PAPER_MODEL, SMALL_VIDEOSAUR
 
 
 @pytest.mark.slow
-def test_image_step_reports_ratios_of_its_own_times():
-    command = [sys.executable, ROOT / "benchmarks" / "run.py", "image-step", "--json"]
-    output = subprocess.check_output([*command, "--set", *SMALL_PAPER_MODEL.split()])
+@pytest.mark.parametrize("name", ["image-step", "video-step", "video-step-cached"])
+def test_a_benchmark_reports_ratios_of_its_own_times(name):
+    small = SMALL_PAPER_MODEL if name == "image-step" else SMALL_VIDEOSAUR
+    command = [sys.executable, ROOT / "benchmarks" / "run.py", name, "--json"]
+    output = subprocess.check_output([*command, "--set", *small.split()])
     result = json.loads(output)
     default = result.get("bf16_seconds", result["fp32_seconds"])
     assert result["speedup"] == result["baseline_seconds"] / default
     assert result["speedup_equal_precision"] == result["baseline_seconds"] / result["fp32_seconds"]
-    assert result["whole_batch_size"] == 64
+    assert result.get("whole_batch_size") == (64 if name == "image-step" else None)
