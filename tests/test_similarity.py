@@ -103,10 +103,10 @@ def test_moves_lose_no_probability_and_spread_back(side, radius):
 @given(st.integers(-1, 1), st.integers(-1, 1))
 def test_the_motion_cue_points_to_where_a_patch_came_from(down, across):
     keys = sliding(torch.randn(7, 7, 64), down, across, 3).flatten(1, 2)[None]
-    cue = MotionCue(7)(keys)
+    cue = MotionCue(7)(keys).cue
     assert not cue[0, 0].any()
     assert (cue[0, 1:, 24].argmax(dim=-1) == 4 - 3 * down - across).all()
-    torch.testing.assert_close(MotionCue(7)(keys[:, 2:], keys[:, 1:2]), cue[:, 2:])
+    torch.testing.assert_close(MotionCue(7)(keys[:, 2:], keys[:, 1:2]).cue, cue[:, 2:])
 
 
 def test_channel_mixing_treats_a_clip_as_one_and_keeps_the_variance():

@@ -89,6 +89,14 @@ def test_each_objective_has_its_weight_and_its_target():
     assert predicted.keys() == expected.keys()
 
 
+@pytest.mark.parametrize("change", [{}, {"offset": 2}, {"centre_keys": False}])
+def test_the_motion_cues_affinities_never_change_the_target(change):
+    settings = {f"model__objectives__{key}": value for key, value in change.items()}
+    model, (features, keys, _) = VideoModel(tiny_clips(**settings).model).double(), inputs()
+    cosines = model(features, keys).tracked.cosines
+    assert torch.equal(model.transitions(keys, cosines), model.transitions(keys))
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_gradients_reach_every_trained_parameter(variant):
     model = scrambled(VARIANTS[variant]())

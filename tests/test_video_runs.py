@@ -13,7 +13,7 @@ from course_lib.data.views import label_view
 from course_lib.errors import CourseError
 from course_lib.metrics import fg_ari, mbo
 from course_lib.nn.backbone import FrozenViT
-from course_lib.training import loop
+from course_lib.training import loop, video_scoring
 from course_lib.training.evaluation import evaluate
 from course_lib.training.feed import Feed
 from course_lib.training.hardware import Hardware
@@ -60,7 +60,7 @@ def test_frames_without_objects_are_left_out():
 def test_the_cache_gives_the_features_keys_and_flow_of_the_same_clips():
     backbone, batches = FrozenViT("test_vit", 48, pretrained=False), []
     for cache in (True, False):
-        recipe = tiny_clips(data__cache=cache, data__flip=True)
+        recipe = tiny_clips(steps=20, data__cache=cache, data__flip=True)
         clips = training_views(recipe, train_source(recipe, None), backbone.side)
         feed = Feed(clips, backbone, recipe, CPU, Recorder())
         assert (feed.cache is not None) == cache
@@ -91,7 +91,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
         train(tiny_vit(), whole.path)
 
 
-def test_scores_are_the_metrics_of_whole_videos(tmp_path, davis):
+def test_scores_are_the_metrics_of_whole_videos_from_several_starts(tmp_path, davis, monkeypatch):
+    monkeypatch.setattr(video_scoring, "DRAWS", 3)
     run = train(recipe := tiny_clips(), tmp_path / "run", davis)
     scores, model, source = (
         evaluate(run.path),
@@ -99,14 +100,24 @@ def test_scores_are_the_metrics_of_whole_videos(tmp_path, davis):
         validation_source(recipe, davis),
     )
     expected = []
-    for video, frames in enumerate(example_clips(recipe, davis, 9, 99)):
-        predicted = label_maps(segment(model, frames, CPU, seed=video).slot_attention, 32)
+    for seed, video in enumerate((0, 0, 1, 1)):
+        frames = example_clips(recipe, davis, 9, 99)[video]
+        predicted = label_maps(segment(model, frames, CPU, seed).slot_attention, 32)
         true = torch.stack([label_view(ids, 32) for ids in source.instances(video)])
         whole = [metric(predicted[None], true[None])[0] for metric in (fg_ari, mbo)]
         expected.append([*whole, *(metric(predicted, true).nanmean() for metric in (fg_ari, mbo))])
     actual = [scores.model[name] for name in ("fg_ari", "mbo", "frame_fg_ari", "frame_mbo")]
     assert actual == pytest.approx(torch.tensor(expected).mean(dim=0).tolist())
-    assert "2 whole videos of davis/val" in str(scores)
+    assert "2 whole videos of davis/val" in str(scores) and "2 random starts" in str(scores)
+    assert scores.protocol["samples_without_objects"] == 0
+
+
+def test_known_features_are_used_again_and_change_nothing(tmp_path, monkeypatch):
+    known, runs = {}, [train(r, tmp_path / r.name).path for r in (tiny_clips(), tiny_vit())]
+    expected = [evaluate(run) for run in runs]
+    assert [evaluate(run, known=known) for run in runs] == expected
+    monkeypatch.setattr(FrozenViT, "forward", None)
+    assert [evaluate(run, known=known) for run in runs] == expected
 
 
 def test_chunks_are_scored_apart_and_the_rest_is_dropped(tmp_path, davis):

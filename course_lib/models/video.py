@@ -31,6 +31,7 @@ class Tracked(NamedTuple):
     masks: Tensor  # [batch, time, slot, patch], from the decoder
     predictions: dict[str, Tensor]  # [batch, time, patch, ...] for each objective
     memory: Memory
+    cosines: Tensor | None  # the motion cue's affinities
 
 
 class VideoOutput(NamedTuple):
@@ -65,8 +66,10 @@ class VideoModel(SlotModel):
     def track(self, target: Tensor, keys: Tensor, memory: Memory | None = None) -> Tracked:
         """To go on with a video, pass the `memory` of its frames so far."""
         slots, keys_before = memory or (None, None)
+        cosines = None
         if self.motion_cue is not None:
-            target = torch.cat([target, self.motion_cue(keys, keys_before)], dim=-1)
+            cue, cosines = self.motion_cue(keys, keys_before)
+            target = torch.cat([target, cue], dim=-1)
         frames = []
         for inputs in self.encoder(target).unbind(dim=1):
             if slots is None:
@@ -82,12 +85,16 @@ class VideoModel(SlotModel):
         outputs, masks = (part.unflatten(0, target.shape[:2]) for part in decoded)
         parts = outputs.split(list(self.heads.values()), dim=-1)
         predictions = dict(zip(self.heads, parts, strict=True))
-        return Tracked(frames, masks, predictions, Memory(slots, keys[:, -1:]))
+        return Tracked(frames, masks, predictions, Memory(slots, keys[:, -1:]), cosines)
 
-    def transitions(self, keys: Tensor) -> Tensor:
-        """The similarity target, [batch, time - offset, patch, later patch]."""
+    def transitions(self, keys: Tensor, cosines: Tensor | None = None) -> Tensor:
+        """The similarity target, [batch, time - offset, patch, later patch].
+
+        cosines: the motion cue's, which are used again if they are the right ones.
+        """
         objectives = self.config.objectives
-        cosines = affinities(keys, objectives.offset, objectives.centre_keys)
+        if cosines is None or objectives.offset != 1 or not objectives.centre_keys:
+            cosines = affinities(keys, objectives.offset, objectives.centre_keys)
         return transition_probabilities(cosines, objectives.temperature)
 
     def forward(self, features: Tensor, keys: Tensor, flow: Tensor | None = None) -> VideoOutput:
@@ -108,7 +115,7 @@ class VideoModel(SlotModel):
             assert flow is not None, "the flow objective needs flow"
             losses["flow"] = functional.mse_loss(predicted["flow"], flow)
         if objectives.similarity:
-            goal = self.transitions(keys)
+            goal = self.transitions(keys, tracked.cosines)
             goal = goal if self.moves is None else self.moves.pool(goal)
             losses["similarity"] = similarity_loss(predicted["similarity"][:, :-offset], goal)
         losses = {name: getattr(objectives, name) * loss for name, loss in losses.items()}

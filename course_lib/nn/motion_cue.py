@@ -4,11 +4,18 @@ VideoSAUR's encoder sees one frame, so its slots must work out motion from their
 last. A small model doesn't learn that in minutes, and then has nothing to predict the target from.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from course_lib.nn.similarity import Moves, affinities, transition_probabilities
+
+
+class Cued(NamedTuple):
+    cue: Tensor  # [batch, time, patch, move]
+    cosines: Tensor | None  # the centred affinities of each frame with the next
 
 
 class MotionCue(nn.Module):
@@ -24,18 +31,19 @@ class MotionCue(nn.Module):
         self.side, self.temperature = side, temperature
         self.moves = Moves(side, radius=1)
 
-    def forward(self, keys: Tensor, keys_before: Tensor | None = None) -> Tensor:
-        """[batch, time, patch, width] to [batch, time, patch, move].
+    def forward(self, keys: Tensor, keys_before: Tensor | None = None) -> Cued:
+        """keys: [batch, time, patch, width]; keys_before: [batch, 1, patch, width].
 
-        keys_before: [batch, 1, patch, width]. Without it, the first frame's cue is zero.
+        Without `keys_before`, the first frame's cue is zero.
         """
-        cue = keys.new_zeros(*keys.shape[:-1], self.width)
+        cue, cosines = keys.new_zeros(*keys.shape[:-1], self.width), None
         if keys_before is not None:
             keys = torch.cat([keys_before, keys], dim=1)
         if pairs := keys.shape[1] - 1:
-            origins = transition_probabilities(affinities(keys, centre=True).mT, self.temperature)
+            cosines = affinities(keys, centre=True)
+            origins = transition_probabilities(cosines.mT, self.temperature)
             # One patch's match is noisy, so it is averaged with those of its neighbours.
             grids = self.moves.pool(origins).flatten(0, 1).mT.unflatten(-1, (self.side, -1))
             smooth = functional.avg_pool2d(grids, 3, 1, padding=1, count_include_pad=False)
             cue[:, -pairs:] = smooth.flatten(2).mT.unflatten(0, (len(keys), pairs))
-        return self.width * cue  # a mean of 1, to stand beside features of variance 1
+        return Cued(self.width * cue, cosines)  # a mean of 1, beside features of variance 1

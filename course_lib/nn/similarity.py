@@ -16,16 +16,18 @@ def affinities(keys: Tensor, offset: int = 1, centre: bool = False) -> Tensor:
         raise ValueError(f"{keys.shape[-3]} frames have no pair that is {offset} apart")
     if centre:
         keys = keys - keys.mean(dim=-2, keepdim=True)
-    unit = functional.normalize(keys, dim=-1)
+    frames = functional.normalize(keys, dim=-1).unbind(dim=-3)
     # A low temperature would magnify the rounding of bf16.
     with torch.autocast(keys.device.type, enabled=False):
-        return unit[..., :-offset, :, :] @ unit[..., offset:, :, :].mT
+        pairs = zip(frames, frames[offset:], strict=False)
+        return torch.stack([now @ later.mT for now, later in pairs], dim=-3)
 
 
 def transition_probabilities(cosines: Tensor, temperature: float) -> Tensor:
     """Equation 3. Negative cosines get nothing, and a row with no others is uniform."""
-    lowest = torch.finfo(cosines.dtype).min  # with -inf, such a row would be 0 / 0
-    return (cosines / temperature).masked_fill(cosines < 0, lowest).softmax(dim=-1)
+    limits = torch.finfo(cosines.dtype)
+    # The lowest finite number, because with -inf such a row would be 0 / 0.
+    return functional.threshold(cosines / temperature, -limits.tiny, limits.min).softmax(dim=-1)
 
 
 def similarity_loss(logits: Tensor, probabilities: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from course_lib.models.image import ImageModel
 from course_lib.models.video import VideoModel
 from course_lib.training.hardware import Hardware
 from course_lib.training.image_scoring import score_images
+from course_lib.training.inference import Known
 from course_lib.training.loading import load_model
 from course_lib.training.monitor import Monitor
 from course_lib.training.recipe import Masks
@@ -25,6 +26,7 @@ def evaluate(
     device: str | None = None,
     monitor: Monitor | None = None,
     chunk_frames: int | None = None,
+    known: Known | None = None,
 ) -> Evaluation:
     """Score the validation split of `data`, by default that of the run's own data.
 
@@ -51,12 +53,12 @@ def evaluate(
 
     if isinstance(source, LabelledSource):
         assert isinstance(model, ImageModel)
-        tallies = score_images(model, recipe, source, hardware, monitor)
+        tallies = score_images(model, recipe, source, hardware, monitor, known)
     else:
         assert isinstance(model, VideoModel)
-        tallies = score_videos(model, recipe, source, hardware, monitor, chunk_frames)
+        tallies = score_videos(model, recipe, source, hardware, monitor, chunk_frames, known)
 
-    scored = len(tallies.methods["model"].scores["mbo"])
+    scored = len(tallies.methods["model"].scores["mbo"]) // tallies.protocol.get("starts", 1)
     if not scored:
         raise CourseError(
             f"no {source.unit} of {source.name} has a labelled object to score against"

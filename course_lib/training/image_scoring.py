@@ -11,7 +11,7 @@ from course_lib.training.baselines import feature_clusters, grid_masks
 from course_lib.training.batches import ENCODING_BATCH, InOrder
 from course_lib.training.code_classes import sightings
 from course_lib.training.hardware import Hardware
-from course_lib.training.inference import label_maps, segment
+from course_lib.training.inference import Known, label_maps, segment
 from course_lib.training.monitor import Monitor
 from course_lib.training.recipe import Recipe
 from course_lib.training.scores import Tallies
@@ -26,14 +26,19 @@ def true_maps(source: LabelledSource, indices: range, size: int) -> tuple[Tensor
 
 
 def score_images(
-    model: ImageModel, recipe: Recipe, source: LabelledSource, hardware: Hardware, monitor: Monitor
+    model: ImageModel,
+    recipe: Recipe,
+    source: LabelledSource,
+    hardware: Hardware,
+    monitor: Monitor,
+    known: Known | None = None,
 ) -> Tallies:
     size, slots = recipe.evaluation.mask_size, recipe.model.slots.count
     tallies = Tallies({"unit": "image", "crowds": "kept", "overlaps": "ignored"}, len(source))
     batches = InOrder(plain_views(recipe, source))
     with monitor.progress("Scoring", 0, len(source), "image") as advance:
         for first in range(0, len(source), ENCODING_BATCH):
-            segmented = segment(model, batches[first]["images"], hardware, seed=first)
+            segmented = segment(model, batches[first]["images"], hardware, first, known)
             indices = range(first, first + len(segmented.images))
             instances, classes = true_maps(source, indices, size)
             maps = {

@@ -1,5 +1,6 @@
 """Runs a model on images or a video, and turns its soft masks into label maps."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from course_lib.models.config import ViT
 from course_lib.models.grouping import Grouped
 from course_lib.models.image import ImageModel
 from course_lib.models.video import VideoModel
@@ -17,6 +19,9 @@ from course_lib.training.hardware import Hardware
 from course_lib.training.recipe import Masks
 
 STREAM_FRAMES = 16
+
+# A backbone's outputs so far. Pass one such dict to several calls, and no batch is encoded twice.
+Known = dict[str, tuple[Tensor, ...]]
 
 
 class Segmented(NamedTuple):
@@ -49,6 +54,24 @@ def inferring(model: nn.Module, hardware: Hardware, seed: int = 0) -> Iterator[N
         model.train(was_training)
 
 
+def encode(
+    model: ImageModel | VideoModel, images: Tensor, hardware: Hardware, known: Known | None = None
+) -> tuple[Tensor, ...]:
+    """The backbone's features in float32, and for a video model its keys too."""
+    encoder, video = model.config.encoder, isinstance(model, VideoModel)
+    if known is not None and isinstance(encoder, ViT):
+        pixels = hashlib.sha256(images.cpu().contiguous().numpy().data).hexdigest()
+        key = f"{encoder.name} {encoder.pretrained} {video} {hardware} {images.shape} {pixels}"
+        if key not in known:
+            known[key] = tuple(part.clone() for part in encode(model, images, hardware))
+        return known[key]
+    images = images.to(hardware.device)
+    with hardware.autocast():
+        if isinstance(model, VideoModel):
+            return tuple(part.float() for part in model.backbone.features_and_keys(images))
+        return (model.backbone(images).float(),)
+
+
 def collect(images: Tensor, features: Tensor, masks: Tensor, groups: list[Grouped]) -> Segmented:
     final = torch.cat([group.final.attention for group in groups])
     first = [group.bottom_up.attention for group in groups if group.bottom_up is not group.final]
@@ -58,21 +81,29 @@ def collect(images: Tensor, features: Tensor, masks: Tensor, groups: list[Groupe
 
 
 def segment(
-    model: ImageModel | VideoModel, images: Tensor, hardware: Hardware, seed: int = 0
+    model: ImageModel | VideoModel,
+    images: Tensor,
+    hardware: Hardware,
+    seed: int = 0,
+    known: Known | None = None,
 ) -> Segmented:
     """images: uint8 [batch, 3, size, size]. To a video model, they are the frames of one video."""
     if isinstance(model, VideoModel):
-        chunks = zip(*segment_video(model, images, hardware, seed), strict=True)
+        chunks = zip(*segment_video(model, images, hardware, seed, known), strict=True)
         joined: list[Any] = [None if parts[0] is None else torch.cat(parts) for parts in chunks]
         return Segmented(*joined)
+    (features,) = encode(model, images, hardware, known)
     with inferring(model, hardware, seed):
-        features = model.backbone(images.to(hardware.device)).float()
         grouped, decoded, _ = model(features)
     return collect(images, features, decoded.masks, [grouped])
 
 
 def segment_video(
-    model: VideoModel, frames: Iterable[Tensor], hardware: Hardware, seed: int = 0
+    model: VideoModel,
+    frames: Iterable[Tensor],
+    hardware: Hardware,
+    seed: int = 0,
+    known: Known | None = None,
 ) -> Iterator[Segmented]:
     """Reads uint8 [3, size, size] frames as it goes, and yields a few at a time as one batch.
 
@@ -81,9 +112,8 @@ def segment_video(
     remaining, memory = iter(frames), None
     while chunk := list(islice(remaining, STREAM_FRAMES)):
         images = torch.stack(chunk)
+        features, keys = encode(model, images, hardware, known)
         with inferring(model, hardware, seed):
-            encoded = model.backbone.features_and_keys(images.to(hardware.device))
-            features, keys = (part.float() for part in encoded)
             tracked = model.track(model.target(features)[None], keys[None], memory)
         memory = tracked.memory
         yield collect(images, features, tracked.masks[0], tracked.frames)

@@ -112,7 +112,7 @@ CLIPS_QUICK = VideoRecipe(
     name="clips-quick",
     steps=3500,
     data=VideoData(
-        scenes="moving", train_scenes=800, validation_scenes=200, clip_frames=3, clip_stride=1
+        scenes="moving", train_scenes=400, validation_scenes=200, clip_frames=3, clip_stride=1
     ),
     model=VideoModelConfig(
         image_size=196,

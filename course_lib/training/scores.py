@@ -88,6 +88,8 @@ class Evaluation:
             f"{protocol['data']} at {protocol['mask_size']} px. "
             f"{protocol['samples_without_objects']:,} without objects are left out."
         ]
+        if protocol.get("starts", 1) > 1:
+            notes.append(f"Each is scored from {protocol['starts']} random starts.")
         if self.sightings:
             notes.append(f"A slot's code names the class of {self.code_accuracy:.1%} of objects.")
         return notes

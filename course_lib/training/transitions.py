@@ -8,7 +8,7 @@ from course_lib.errors import CourseError
 from course_lib.models.video import VideoModel
 from course_lib.nn.similarity import affinities
 from course_lib.training.hardware import Hardware
-from course_lib.training.inference import inferring
+from course_lib.training.inference import encode, inferring
 
 
 class Transitions(NamedTuple):
@@ -28,9 +28,8 @@ def transitions(model: VideoModel, clip: Tensor, time: int, hardware: Hardware) 
         raise CourseError(
             f"frames {time} and {later} are not both in this clip, which has 0 to {len(clip) - 1}"
         )
+    features, keys = encode(model, clip[: later + 1], hardware)
     with inferring(model, hardware):
-        encoded = model.backbone.features_and_keys(clip[: later + 1].to(hardware.device))
-        features, keys = (part.float() for part in encoded)
         tracked = model.track(model.target(features)[None], keys[None])  # it never looks ahead
         logits = tracked.predictions.get("similarity")
         cosines = affinities(keys[time:], goals.offset, goals.centre_keys)[0]

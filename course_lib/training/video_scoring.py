@@ -1,7 +1,7 @@
 """Scores a video model, and the two baselines in exactly the same way."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import islice
 
 import torch
@@ -14,11 +14,15 @@ from course_lib.metrics import contingency_tables
 from course_lib.models.video import VideoModel
 from course_lib.training.baselines import feature_clusters, grid_masks
 from course_lib.training.hardware import Hardware
-from course_lib.training.inference import label_maps, segment_video
+from course_lib.training.inference import Known, label_maps, segment_video
 from course_lib.training.monitor import Monitor
 from course_lib.training.recipe import Recipe
 from course_lib.training.scores import Tallies, Tally
 from course_lib.training.sources import plain_frames
+
+# Slots and k-means start at random, which moves one video's mBO by ten points or more. So a small
+# split is scored from several starts, until its means rest on this many draws.
+DRAWS = 32
 
 
 def add_video(tally: Tally, predicted: Tensor, true: Tensor) -> None:
@@ -31,12 +35,17 @@ def add_video(tally: Tally, predicted: Tensor, true: Tensor) -> None:
 
 
 def video_maps(
-    model: VideoModel, recipe: Recipe, frames: Iterator[Tensor], hardware: Hardware, seed: int
+    model: VideoModel,
+    recipe: Recipe,
+    frames: list[Tensor],
+    hardware: Hardware,
+    seed: int,
+    known: Known,
 ) -> dict[str, Tensor]:
     """Each method's slot ids, [time, size, size]."""
     size, slots = recipe.evaluation.mask_size, recipe.model.slots.count
     kept = defaultdict(list)
-    for part in segment_video(model, frames, hardware, seed):
+    for part in segment_video(model, frames, hardware, seed, known):
         kept["masks"].append(part.masks(recipe.evaluation.masks))
         kept["features"].append(part.features)
     masks, features = torch.cat(kept["masks"]), torch.cat(kept["features"])
@@ -55,22 +64,26 @@ def score_videos(
     hardware: Hardware,
     monitor: Monitor,
     chunk_frames: int | None = None,
+    known: Known | None = None,
 ) -> Tallies:
     """With `chunk_frames`, each chunk is a video of its own, and what is left over is dropped."""
     if chunk_frames and chunk_frames > max(source.lengths):
         raise CourseError(f"no video of {source.name} has {chunk_frames} frames to make a chunk of")
     size = recipe.evaluation.mask_size
     unit = f"{chunk_frames}-frame chunk" if chunk_frames else "whole video"
-    tallies = Tallies({"unit": unit, "void": "ignored"})
+    starts = math.ceil(DRAWS / sum(length // (chunk_frames or length) for length in source.lengths))
+    tallies = Tallies({"unit": unit, "void": "ignored", "starts": starts})
     with monitor.progress("Scoring", 0, len(source), "video") as advance:
         for video, length in enumerate(source.lengths):
             frames, labels = plain_frames(recipe, source, video), source.instances(video)
             count = chunk_frames or length
             for _ in range(length // count):
                 true = torch.stack([label_view(ids, size) for ids in islice(labels, count)])
-                maps = video_maps(model, recipe, islice(frames, count), hardware, tallies.samples)
-                for method, predicted in maps.items():
-                    add_video(tallies.methods[method], predicted, true)
+                shown, encoded = list(islice(frames, count)), {} if known is None else known
+                for seed in range(starts * tallies.samples, starts * (tallies.samples + 1)):
+                    maps = video_maps(model, recipe, shown, hardware, seed, encoded)
+                    for method, predicted in maps.items():
+                        add_video(tallies.methods[method], predicted, true)
                 tallies.samples += 1
             advance(1)
     return tallies
