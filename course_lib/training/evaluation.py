@@ -32,9 +32,10 @@ def evaluate(
 
     Videos are scored whole, or in independent chunks of `chunk_frames` frames.
     """
-    folder, monitor = RunFolder(run), monitor or Monitor()
+    folder, monitor = RunFolder.find(run), monitor or Monitor()
     recipe, step = folder.recipe(), folder.step()
-    data = folder.data() if data is None else Path(data).expanduser()
+    if data is None and (data := folder.data()) is not None and not data.exists():
+        raise CourseError(f"{run} was trained on data that is not here ({data}); give a dataset")
     source = validation_source(recipe, data)
     if source is None:
         example = "DAVIS" if recipe.medium == "video" else "COCO"

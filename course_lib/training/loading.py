@@ -13,6 +13,11 @@ from course_lib.training.recipe import Recipe, VideoRecipe
 from course_lib.training.run_folder import WEIGHTS, RunFolder
 
 Model = ImageModel | VideoModel
+NO_WEIGHTS = (
+    "this needs the weights of the backbone {name}, which are downloaded from huggingface.co at "
+    "first use and could not be. Connect to the internet and try again; or, on a machine that is "
+    "online, run `hf download timm/{name}` and copy its ~/.cache/huggingface to this one."
+)
 
 
 def build_model(recipe: Recipe, hardware: Hardware) -> Model:
@@ -28,8 +33,9 @@ def build_model(recipe: Recipe, hardware: Hardware) -> Model:
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         if not isinstance(encoder, ViT):
             raise
-        hint = " (its first use downloads it)" if isinstance(error, OSError) else ""
-        raise CourseError(f"cannot set up the backbone {encoder.name}{hint}: {error}") from error
+        if isinstance(error, OSError):
+            raise CourseError(f"{NO_WEIGHTS.format(name=encoder.name)} ({error})") from error
+        raise CourseError(f"cannot set up the backbone {encoder.name}: {error}") from error
     return model.to(hardware.device)
 
 
@@ -45,10 +51,14 @@ def load_weights(model: Model, weights: dict[str, Tensor], file: Path) -> None:
     model.load_state_dict(weights, strict=False)
 
 
-def load_model(run: str | Path, device: str | None = None) -> Model:
-    """A run's model with its latest weights, in evaluation mode."""
-    folder = RunFolder(run)
-    recipe, weights = folder.recipe(), folder.load(WEIGHTS)
-    model = build_model(recipe, Hardware.choose(device))
+def restore_model(folder: RunFolder, recipe: Recipe, hardware: Hardware) -> Model:
+    weights = folder.load(WEIGHTS)
+    model = build_model(recipe, hardware)
     load_weights(model, weights, folder.path / WEIGHTS)
     return model.eval()
+
+
+def load_model(run: str | Path, device: str | None = None) -> Model:
+    """The model of a run or a shipped checkpoint, with its latest weights, in evaluation mode."""
+    folder = RunFolder.find(run)
+    return restore_model(folder, folder.recipe(), Hardware.choose(device))

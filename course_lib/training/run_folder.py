@@ -22,7 +22,9 @@ MANIFEST = "run.json"
 WEIGHTS = "weights.safetensors"
 RESUME = "resume.safetensors"
 LOG = "metrics.jsonl"
+SCORES = "scores.json"
 LOCK = ".lock"
+SHIPPED = Path(__file__).parents[1] / "checkpoints"
 BLANK: dict[str, Recipe] = {"image": ImageRecipe("", 1), "video": VideoRecipe("", 1)}
 
 
@@ -43,6 +45,12 @@ def write_whole(path: Path, content: bytes) -> None:
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
+
+    @classmethod
+    def find(cls, run: str | Path) -> "RunFolder":
+        """The run in that folder if it holds one, and else the shipped checkpoint of that name."""
+        named, shipped = cls(run), [folder.name for folder in SHIPPED.iterdir()]
+        return cls(SHIPPED / run) if not named.exists() and str(run) in shipped else named
 
     def exists(self) -> bool:
         return (self.path / MANIFEST).is_file()
@@ -144,6 +152,10 @@ class RunFolder:
                 return read(file)
         except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
             raise CourseError(f"{self.path / name} is damaged: {error}") from error
+
+    def scores(self) -> dict[str, Any]:
+        """What `course evaluate --json` gave. Shipped checkpoints and a study's runs keep it."""
+        return json.loads((self.path / SCORES).read_bytes())
 
     def history(self) -> list[Record]:
         """The metrics log. A last line that an interruption cut short is left out."""
