@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/installed
 NOTEBOOKS := $(sort $(wildcard notebooks/*.ipynb))
 
-.PHONY: lab test test-slow course
+.PHONY: lab test test-slow course studies
 
 lab: $(READY)
 	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/$(firstword $(NOTEBOOKS)) $(LAB_ARGS)
@@ -21,6 +21,11 @@ test-slow: $(READY)
 # Executes the notebooks at their real size and stores their outputs.
 course: $(READY)
 	$(BIN)/python scripts/execute_notebooks.py $(NOTEBOOKS)
+
+# Trains the lessons' comparisons, or goes on with them, and stores their tables.
+studies: $(READY)
+	$(BIN)/course study --out runs/studies
+	cp runs/studies/*.csv course_lib/tables/
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: pass PYTHON=...")'

@@ -11,6 +11,7 @@ from course_lib.errors import CourseError
 from course_lib.training.recipe import Masks
 from course_lib.training.recipes import CATALOGUE, get_recipe
 from course_lib.training.settings import flatten
+from course_lib.training.studies import STUDIES
 
 app = typer.Typer(
     help="Train and score object-centric models.",
@@ -54,7 +55,7 @@ def train(
 
 @app.command()
 def evaluate(
-    run: Annotated[Path, typer.Argument(help="A run's folder.")],
+    run: Annotated[Path, typer.Argument(help="A run's folder, or a shipped checkpoint's name.")],
     data: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A labelled dataset. Else the run's own.")
     ] = None,
@@ -71,6 +72,24 @@ def evaluate(
 
     result = evaluation.evaluate(run, data, masks, device, TerminalMonitor(), chunk_frames)
     print(json.dumps(result.as_json(), indent=2) if as_json else result)
+
+
+@app.command()
+def study(
+    names: Annotated[
+        list[str] | None, typer.Argument(help=f"Of {', '.join(STUDIES)}. By default all.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the runs and tables.")] = Path(
+        "runs/studies"
+    ),
+    device: Device = None,
+) -> None:
+    """Make a lesson's comparison again, with three seeds. It resumes."""
+    from course_lib.training.monitor import TerminalMonitor
+    from course_lib.training.study_tables import get_study, run_study
+
+    for name in {name: get_study(name) for name in names or STUDIES}:  # a typo fails at once
+        print(run_study(name, out, device, TerminalMonitor()))
 
 
 @app.command()
