@@ -20,6 +20,8 @@ def execute(path: Path) -> None:
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
         if "outputs" in cell:
             cell.outputs = [out for out in cell.outputs if out.get("data") != {"text/plain": ""}]
+            for output in cell.outputs:  # a widget needs a kernel, so its still picture stays
+                output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     nbformat.write(notebook, path)
 
 

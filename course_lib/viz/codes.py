@@ -1,13 +1,14 @@
 """What single codes stand for, shown by the regions that were given them."""
 
 from collections import Counter
+from itertools import islice
 
-import numpy as np
 from matplotlib.figure import Figure
 
-from course_lib.training.inference import Segmented, label_maps
+from course_lib.training.inference import Segmented
 from course_lib.training.recipe import Masks
-from course_lib.viz.style import label_row, panels, picture
+from course_lib.viz.grids import grid
+from course_lib.viz.pictures import spotlight
 
 SMALLEST, LARGEST = 0.02, 0.3  # shares of the image between which a region may be an object
 
@@ -27,11 +28,11 @@ def code_gallery(segmented: Segmented, kind: Masks, codes: int = 6, examples: in
 
     commonest = Counter({code: len(found) for code, found in regions.items()}).most_common(codes)
     title = "What codes stand for: a row lights up regions whose slot chose one code"
-    figure, axes = panels(max(len(commonest), 1), examples, title, inches=1.3)
-    for row, (code, _) in zip(axes, commonest, strict=False):
-        label_row(row[0], f"code {code}")
-        for axis, (image, slot) in zip(row, regions[code].items(), strict=False):
-            shown = picture(segmented.images[image])
-            inside = (label_maps(soft[image, None], len(shown))[0] == slot).numpy()
-            axis.imshow(np.where(inside[..., None], shown, 0.2 * shown))
-    return figure
+    rows = {
+        f"code {code}": [
+            spotlight(segmented.images[image], soft[image], slot)
+            for image, slot in islice(regions[code].items(), examples)
+        ]
+        for code, _ in commonest
+    }
+    return grid(title, rows or {"no region is object-sized": []})

@@ -5,15 +5,14 @@ import math
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from course_lib.training.inference import Segmented, label_maps
-from course_lib.viz.style import SLOT_COLOURS, label_row, overlay, panels, picture
+from course_lib.training.inference import Segmented
+from course_lib.viz.grids import grid
+from course_lib.viz.pictures import overlay, picture
+from course_lib.viz.style import SLOT_COLOURS, label_row, panels
 
 
 def gallery(images: Tensor, title: str) -> Figure:
-    figure, axes = panels(1, len(images), title)
-    for axis, image in zip(axes[0], images, strict=True):
-        axis.imshow(picture(image))
-    return figure
+    return grid(title, {"": map(picture, images)})
 
 
 def attention_passes(segmented: Segmented) -> dict[str, Tensor]:
@@ -26,15 +25,8 @@ def masks(segmented: Segmented) -> Figure:
     """A column per image, and a row for each kind of mask that the model has."""
     images = segmented.images
     rows = attention_passes(segmented) | {"decoder": segmented.decoder}
-    figure, axes = panels(1 + len(rows), len(images), "Masks: one colour per slot")
-    label_row(axes[0, 0], "image")
-    for axis, image in zip(axes[0], images, strict=True):
-        axis.imshow(picture(image))
-    for row, (name, soft) in zip(axes[1:], rows.items(), strict=True):
-        label_row(row[0], name)
-        for axis, image, slots in zip(row, images, label_maps(soft, images.shape[-1]), strict=True):
-            axis.imshow(overlay(image, slots))
-    return figure
+    tinted = {name: map(overlay, images, soft) for name, soft in rows.items()}
+    return grid("Masks: one colour per slot", {"image": map(picture, images), **tinted})
 
 
 def attention_maps(segmented: Segmented, index: int) -> Figure:

@@ -3,13 +3,9 @@
 from io import BytesIO
 from typing import Any
 
-import numpy as np
 from IPython.display import Image, display
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
-from torch import Tensor
 
 # Okabe and Ito's palette, then Paul Tol's muted one: both made for colour-blind readers.
 SLOT_COLOURS = (
@@ -17,18 +13,6 @@ SLOT_COLOURS = (
     *("#332288", "#88CCEE", "#44AA99", "#117733", "#999933", "#DDCC77", "#882255", "#AA4499"),
 )
 PANEL_INCHES = 1.5
-
-
-def picture(image: Tensor) -> NDArray[np.float64]:
-    """uint8 [3, height, width] as matplotlib wants it."""
-    return image.permute(1, 2, 0).numpy() / 255
-
-
-def overlay(image: Tensor, slots: Tensor, strength: float = 0.65) -> NDArray[np.float64]:
-    """The image in grey, tinted by the slot of each pixel. slots: [height, width]."""
-    palette = np.array([to_rgb(colour) for colour in SLOT_COLOURS])
-    grey = picture(image).mean(axis=-1, keepdims=True)
-    return strength * palette[slots.numpy() % len(palette)] + (1 - strength) * grey
 
 
 def panels(rows: int, columns: int, title: str, inches: float = PANEL_INCHES) -> tuple[Figure, Any]:
@@ -46,10 +30,10 @@ def label_row(axis: Axes, text: str) -> None:
     axis.set_ylabel(text, fontsize=9, parse_math=False)
 
 
-def encode(figure: Figure) -> bytes:
+def encode(figure: Figure, kind: str = "jpeg") -> bytes:
     """JPEG keeps a notebook full of textured scenes small."""
     buffer = BytesIO()
-    figure.savefig(buffer, format="jpeg", dpi=100, pil_kwargs={"quality": 88, "subsampling": 0})
+    figure.savefig(buffer, format=kind, dpi=100, pil_kwargs={"quality": 88, "subsampling": 0})
     return buffer.getvalue()
 
 

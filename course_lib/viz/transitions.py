@@ -10,9 +10,9 @@ from course_lib.errors import CourseError
 from course_lib.nn.positions import coordinates
 from course_lib.nn.similarity import Moves
 from course_lib.training.transitions import Transitions
-from course_lib.viz.style import label_row, panels, picture
+from course_lib.viz.pictures import MARK, picture
+from course_lib.viz.style import label_row, panels
 
-MARK = "#00E5FF"
 ARROW_REACH = 2  # patches; matches that lie further are look-alikes, not motion
 
 

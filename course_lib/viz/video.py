@@ -1,17 +1,17 @@
 """Pictures of slots through time. Each `Segmented` here holds the frames of one video."""
 
 from collections.abc import Sequence
-from io import BytesIO
 
 import numpy as np
-from IPython.display import Image, display
 from matplotlib.figure import Figure
-from PIL import Image as Pillow
+from PIL import Image
 from torch import Tensor
 
-from course_lib.training.inference import Segmented, label_maps
+from course_lib.training.inference import Segmented
 from course_lib.training.recipe import Masks
-from course_lib.viz.style import label_row, overlay, panels, picture
+from course_lib.viz.grids import play_frames
+from course_lib.viz.pictures import overlay, picture
+from course_lib.viz.style import label_row, panels
 
 STRIP_FRAMES = 8
 ANIMATION_HEIGHT = 168
@@ -35,8 +35,7 @@ def strips(rows: Sequence[tuple[str, Sequence[np.ndarray]]], title: str) -> Figu
 
 
 def tinted(video: Segmented, kind: Masks) -> list[np.ndarray]:
-    slots = label_maps(video.masks(kind), video.images.shape[-1])
-    return list(map(overlay, video.images, slots))
+    return list(map(overlay, video.images, video.masks(kind)))
 
 
 def clip_gallery(clips: Sequence[Tensor]) -> Figure:
@@ -54,19 +53,11 @@ def film_strip(videos: Sequence[Segmented], kind: Masks) -> Figure:
     return strips(rows, "Tracked masks: a slot keeps its colour from frame to frame")
 
 
-def animation(videos: Sequence[Segmented], kind: Masks) -> bytes:
-    """A looping GIF of the videos side by side, as long as the shortest."""
-    frames = []
-    for pictures in zip(*(tinted(video, kind) for video in videos), strict=False):
-        frame = Pillow.fromarray((255 * np.hstack(pictures)).astype(np.uint8))
-        frames.append(frame.resize((ANIMATION_HEIGHT * len(videos), ANIMATION_HEIGHT)).quantize(48))
-    buffer = BytesIO()
-    first, *rest = frames
-    first.save(
-        buffer, "GIF", save_all=True, append_images=rest, duration=FRAME_MILLISECONDS, loop=0
-    )
-    return buffer.getvalue()
-
-
 def play(videos: Sequence[Segmented], kind: Masks) -> None:
-    display(Image(animation(videos, kind), format="gif", alt="Tracked masks, animated"))
+    """The videos side by side, for as long as the shortest."""
+    size = (ANIMATION_HEIGHT * len(videos), ANIMATION_HEIGHT)
+    frames = [
+        Image.fromarray((255 * np.hstack(pictures)).astype(np.uint8)).resize(size)
+        for pictures in zip(*(tinted(video, kind) for video in videos), strict=False)
+    ]
+    play_frames(frames, "Tracked masks, animated", FRAME_MILLISECONDS)

@@ -1,0 +1,77 @@
+"""Tensors as RGB arrays, which a grid, an animation or a widget then shows."""
+
+import math
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from matplotlib.colors import to_rgb
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from course_lib.training.inference import label_maps
+from course_lib.viz.style import SLOT_COLOURS
+
+RGB = NDArray[np.float64]  # [height, width, 3], from 0 to 1
+PALETTE = np.array([to_rgb(colour) for colour in SLOT_COLOURS])
+MARK = "#00E5FF"
+
+
+def picture(image: Tensor) -> RGB:
+    """image: uint8 [3, height, width]"""
+    return image.permute(1, 2, 0).numpy() / 255
+
+
+def as_grid(patches: Tensor) -> Tensor:
+    """[patch, ...] to [row, column, ...]."""
+    return patches.detach().unflatten(0, (math.isqrt(len(patches)), -1))
+
+
+def painting(pixels: Tensor) -> RGB:
+    """pixels: [patch, 3], from -1 to 1, as a pixel model reads and rebuilds them."""
+    return ((as_grid(pixels).double() + 1) / 2).clamp(0, 1).numpy()
+
+
+def overlay(image: Tensor, slots: Tensor, strength: float = 0.65) -> RGB:
+    """The image in grey, tinted by the slot of each pixel.
+
+    slots: ids [height, width], or soft masks [slot, patch].
+    """
+    if slots.is_floating_point():
+        slots = label_maps(slots.detach()[None], image.shape[-1])[0]
+    grey = picture(image).mean(axis=-1, keepdims=True)
+    return strength * PALETTE[slots.numpy() % len(PALETTE)] + (1 - strength) * grey
+
+
+def labels(true: Tensor) -> RGB:
+    """A true label map [height, width]: the background is pale, and each object has a colour."""
+    ids = true.numpy()
+    return np.where(ids[..., None] > 0, PALETTE[ids % len(PALETTE)], 0.93)
+
+
+def spotlight(image: Tensor, masks: Tensor, slot: int) -> RGB:
+    """The image, dark wherever `slot` loses. masks: [slot, patch]."""
+    won = label_maps(masks.detach()[None], image.shape[-1])[0] == slot
+    return picture(image) * np.where(won.numpy(), 1, 0.2)[..., None]
+
+
+def heat(values: Tensor, low: float = 0.0, high: float = 1.0) -> RGB:
+    """values: [patch]. `low` is black and `high` is pale yellow."""
+    return colormaps["magma"]((as_grid(values).numpy() - low) / (high - low))[..., :3]
+
+
+def feature_colours(features: Tensor) -> RGB:
+    """The first three channels of [patch, width], whose deviation is about 2, as colours."""
+    return as_grid(features[:, :3] / 2).double().sigmoid().numpy()
+
+
+def marked(shown: RGB, patch: int, side: int = 14) -> RGB:
+    """With an outline round one patch of a grid of `side` by `side`."""
+    cell = max(len(shown) // side, 12)
+    channels = torch.from_numpy(shown).permute(2, 0, 1)[None]
+    large = functional.interpolate(channels, cell * side)[0].permute(1, 2, 0).numpy()
+    top, left = (cell * place for place in divmod(patch, side))
+    box = large[top : top + cell, left : left + cell]
+    box[:2] = box[-2:] = box[:, :2] = box[:, -2:] = to_rgb(MARK)
+    return large
