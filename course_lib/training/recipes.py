@@ -190,7 +190,7 @@ CATALOGUE = {
         Entry(
             CLIPS_QUICK,
             "A small VideoSAUR, for videos or generated moving things.",
-            "TIME on two CPU cores; a cache of 0.3 GB per 1,000 frames.",
+            "Under 8 minutes on two CPU cores; a cache of 0.3 GB per 1,000 frames.",
         ),
         Entry(TOPDOWN_COCO, "Self-modulating slot attention, as published.", GPU_COST),
         Entry(DINOSAUR_COCO, "The same without the top-down pathway.", GPU_COST),

@@ -30,7 +30,8 @@ PIXELS = override(
 DINOSAUR = override(
     THINGS,
     "model.top_down=none model.decoder=mlp model.decoder.width=96 model.decoder.layers=2 "
-    "model.decoder.position_frequency=2.5 evaluation.masks=slot_attention optimiser.update_rate=0.1",
+    "model.decoder.position_frequency=2.5 evaluation.masks=slot_attention "
+    "optimiser.update_rate=0.1",
 )
 START = "model.slots.kmeans.key_positions=0.7 model.slots.kmeans.value_positions=0.7"
 LOOK_ALIKE = override(CLIPS_QUICK, "steps=800 data.scenes=look-alike")
