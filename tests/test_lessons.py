@@ -1,0 +1,108 @@
+"""What the lessons share, and the form that each must keep. nbval runs their cells."""
+
+import re
+
+import nbformat
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import LESSONS, ROOT
+
+from course_lib.data.samples import clip_batch, photo_batch, scene_batch
+from course_lib.training.lesson import fit, score
+from course_lib.training.smoke import claim, sized
+from course_lib.viz.pictures import heat, marked, overlay
+from course_lib.viz.tables import as_text, table_html
+from course_lib.viz.widgets import explorer
+
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "notebooks").glob("*.ipynb")]
+
+
+def has_figure(cell):
+    kinds = [kind for output in cell.get("outputs", []) for kind in output.get("data", {})]
+    return any(kind.startswith("image/") for kind in kinds)
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+def test_a_lesson_has_its_parts_and_its_stored_outputs(lesson):
+    cells = nbformat.read(lesson, 4).cells
+    text = "\n".join(cell.source for cell in cells)
+    for part in (
+        "*You need:*",
+        "*Time:*",
+        "diagram(",
+        "explore(",
+        "claim(",
+        "## Recap",
+        "<details>",
+    ):
+        assert part in text
+    assert sum(map(has_figure, cells)) >= 6 and lesson.stat().st_size < 1.5e6
+    assert "widget-view" not in lesson.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([\w./-]+\.(?:md|ipynb))", page.read_text(encoding="utf-8"))
+    assert not [target for target in targets if not (page.parent / target).is_file()]
+
+
+def test_a_claim_is_checked_at_the_real_size_only(monkeypatch):
+    monkeypatch.setenv("COURSE_SIZE", "smoke")
+    claim(False, "pigs fly")
+    assert sized(100, 2) == 2
+    monkeypatch.delenv("COURSE_SIZE")
+    with pytest.raises(AssertionError, match="pigs fly"):
+        claim(torch.tensor(False), "pigs fly")
+    assert sized(100, 2) == 100
+
+
+def test_samples_line_up_with_their_labels():
+    images, instances, classes = scene_batch("shapes", 3, 32)
+    assert torch.equal(images.amax(dim=1) > 0, instances > 0)
+    assert torch.equal(classes > 0, instances > 0)
+    frames, instances, flow = clip_batch("moving", 1, 56)
+    assert frames.shape == (1, 8, 3, 56, 56) and instances.shape == (1, 8, 56, 56)
+    assert 0.3 < flow.norm(dim=-1).max() < 1.1
+    assert photo_batch(28).shape == (4, 3, 28, 28)
+
+
+def test_soft_masks_score_as_their_label_maps_do():
+    true = torch.randint(4, (2, 3, 5, 5))
+    guess = torch.where(torch.rand(true.shape) < 0.3, 0, true)
+    soft = torch.nn.functional.one_hot(guess.flatten(2)).mT.float()
+    assert score(soft, true) == score(guess, true) != score(true, true)
+
+
+def test_fit_trains_slot_attention_more_slowly_than_the_rest():
+    module = torch.nn.ParameterDict({"slot_attention": torch.zeros(1), "other": torch.zeros(1)})
+    losses = fit(module, lambda batch: sum(module.values()).sum(), samples=5, steps=20)
+    assert (losses.diff() < 0).all()
+    assert (module["other"] / module["slot_attention"]).item() == pytest.approx(10, rel=1e-3)
+
+
+@given(st.integers(0, 195))
+def test_a_mark_lies_on_its_patch(patch):
+    plain = heat(torch.zeros(196))
+    rows, columns = np.nonzero((marked(plain, patch) != plain[0, 0]).any(axis=-1))
+    assert {(row // 12, column // 12) for row, column in zip(rows, columns, strict=True)} == {
+        divmod(patch, 14)
+    }
+
+
+def test_a_slider_redraws_and_captions_stay_text():
+    def draw(slot=1):
+        return {f"<b>{slot}": overlay(torch.zeros(3, 4, 4), torch.full((4, 4), slot))}
+
+    _, slider, view = explorer("title", draw, slot=range(3)).children
+    before = view.value
+    slider.value = 2
+    assert "&lt;b&gt;1" in before and "&lt;b&gt;2" in view.value
+    assert before.split('"')[5] != view.value.split('"')[5]  # the picture itself
+
+
+def test_tables_show_spread_and_keep_text_as_text():
+    assert as_text([{"mBO": 1.0}, {"mBO": 2.0}, {"mBO": 3.0}], 1) == {"mBO": "2.0 ± 1.0"}
+    assert "&lt;i&gt;" in table_html([["name"], ["<i>"]])
