@@ -7,7 +7,7 @@ from pathlib import Path
 
 from course_lib.data.files import find_images
 from course_lib.training.evaluation import evaluate
-from course_lib.training.run_folder import LOG, SCORES, SHIPPED, WEIGHTS, RunFolder
+from course_lib.training.run_folder import LOG, MANIFEST, SCORES, SHIPPED, WEIGHTS, RunFolder
 
 
 def ship(run: RunFolder, name: str, eval_data: Path | None) -> None:
@@ -16,12 +16,12 @@ def ship(run: RunFolder, name: str, eval_data: Path | None) -> None:
     shipped.mkdir(parents=True, exist_ok=True)
     for file in (WEIGHTS, LOG):
         shutil.copyfile(run.path / file, shipped / file)
-    manifest = json.loads((run.path / "run.json").read_bytes())
+    manifest = json.loads((run.path / MANIFEST).read_bytes())
     if photos is not None:
         manifest["data"] = "COCO photos"  # the folder would mean nothing on another machine
         ids = "".join(f"{int(file.stem)}\n" for file in find_images(photos))
         (shipped / "coco_ids.txt").write_text(ids)
-    for file, content in (("run.json", manifest), (SCORES, scores.as_json())):
+    for file, content in ((MANIFEST, manifest), (SCORES, scores.as_json())):
         (shipped / file).write_text(json.dumps(content, indent=2) + "\n")
     print(scores)
 

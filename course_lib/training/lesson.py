@@ -7,13 +7,12 @@ from torch import Tensor, nn
 
 from course_lib.metrics import fg_ari, mbo
 from course_lib.training.allocator import keep_freed_memory
+from course_lib.training.batches import ENCODING_BATCH
 from course_lib.training.hardware import Hardware
 from course_lib.training.inference import encode, label_maps
 from course_lib.training.loading import Model, restore_model
 from course_lib.training.run_folder import SHIPPED, RunFolder
 from course_lib.training.smoke import without_downloads
-
-ENCODED_AT_ONCE = 16
 
 
 def shipped_model(name: str) -> Model:
@@ -26,7 +25,7 @@ def shipped_model(name: str) -> Model:
 def run_backbone(model: Model, images: Tensor) -> Tensor | tuple[Tensor, ...]:
     """uint8 [..., 3, size, size] to features [..., patch, width]; for a video model, keys too."""
     hardware = Hardware.choose("cpu")
-    chunks = images.flatten(end_dim=-4).split(ENCODED_AT_ONCE)
+    chunks = images.flatten(end_dim=-4).split(ENCODING_BATCH)
     parts = zip(*(encode(model, chunk, hardware) for chunk in chunks), strict=True)
     outputs = tuple(torch.cat(part).unflatten(0, images.shape[:-3]) for part in parts)
     return outputs if len(outputs) > 1 else outputs[0]
