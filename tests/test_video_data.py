@@ -42,8 +42,9 @@ def write_video(path, frames=30, codec="libx264", options=None, prepare=None, so
     """A window of 64 x 48 px that slides along `STRIP`."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=10, options=options or {})
-        stream.width, stream.height = 64, 48
-        stream.pix_fmt = {"mjpeg": "yuvj420p", "gif": "rgb8"}.get(codec, "yuv420p")
+        stream.codec_context.width, stream.codec_context.height = 64, 48
+        pixel_formats = {"mjpeg": "yuvj420p", "gif": "rgb8"}
+        stream.codec_context.pix_fmt = pixel_formats.get(codec, "yuv420p")
         if prepare:
             prepare(stream)
         if sound_seconds:
@@ -95,6 +96,14 @@ def test_a_file_that_was_cut_short_is_named(tmp_path, name, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(CourseError, match=f"cannot read the video .*{name}"):
         open_train_videos(tmp_path).check()
+
+
+def test_a_title_in_another_encoding_is_no_damage(tmp_path):
+    path = tmp_path / "camera.mkv"
+    write_video(path, prepare=lambda stream: stream.metadata.update(title="caf??"))
+    assert b"caf??" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"caf??", "cafés".encode("latin-1")))
+    assert len(VideoFile(path)) == 30
 
 
 def test_a_folder_holds_files_and_folders_of_frames(tmp_path):

@@ -42,7 +42,7 @@ class VideoFile:
 
         try:
             # Absolute, or FFmpeg would take the start of "12:30.mp4" for a protocol.
-            with av.open(str(self.path.absolute()), metadata_errors="ignore") as container:
+            with av.open(str(self.path.absolute())) as container:
                 if not container.streams.video:
                     raise self.error("it has no pictures")
                 yield container, container.streams.video[0]
