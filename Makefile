@@ -4,16 +4,17 @@ BIN := .venv/bin
 READY := .venv/installed
 NOTEBOOKS := $(sort $(wildcard notebooks/*.ipynb))
 
-.PHONY: lab test test-slow course studies
+.PHONY: lab test test-slow course studies exercises
 
 lab: $(READY)
+	$(BIN)/course start
 	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/$(firstword $(NOTEBOOKS)) $(LAB_ARGS)
 
 test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	COURSE_SIZE=smoke $(BIN)/pytest -m "not slow" --nbval-lax --nbval-current-env tests notebooks
+	COURSE_SIZE=smoke $(BIN)/pytest -m "not slow" --nbval-lax --nbval-current-env tests notebooks solutions
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
@@ -26,6 +27,10 @@ course: $(READY)
 studies: $(READY)
 	$(BIN)/course study --out runs/studies
 	cp runs/studies/*.csv course_lib/tables/
+
+# Generates exercises/ from solutions/. Learners' copies, in my_work/, are not touched.
+exercises: $(READY)
+	$(BIN)/nbgrader generate_assignment '*' --force --no-db
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: pass PYTHON=...")'

@@ -14,7 +14,7 @@ from course_lib.training.settings import flatten
 from course_lib.training.studies import STUDIES
 
 app = typer.Typer(
-    help="Train and score object-centric models.",
+    help="Train and score object-centric models, and mark the course's assignments.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -24,6 +24,7 @@ app = typer.Typer(
 Device = Annotated[
     str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default a GPU if there is one.")
 ]
+Seconds = Annotated[int, typer.Option("--cell-seconds", min=1, help="The time limit of one cell.")]
 
 
 @app.command()
@@ -103,6 +104,50 @@ def recipes(
         return
     for key, value in flatten(get_recipe(recipe)).items():
         print(f"{key}={value if isinstance(value, str) else str(value).lower()}")
+
+
+@app.command()
+def start() -> None:
+    """Copy the assignments to my_work/, where they are yours. Nothing is overwritten."""
+    from course_lib.grading.assignments import MY_WORK, lay_out
+
+    print(f"Your assignments are in {MY_WORK}; {len(lay_out(MY_WORK))} added.")
+
+
+@app.command()
+def check(
+    notebook: Annotated[
+        str | None,
+        typer.Argument(help="A notebook, a folder or an assignment's number. By default my_work/."),
+    ] = None,
+    seconds: Seconds = 30,
+) -> None:
+    """Run your assignments as they are saved, and show your points."""
+    from course_lib.grading.assignments import MY_WORK
+    from course_lib.grading.progress import progress
+
+    for line in progress(notebook, MY_WORK, seconds):
+        print(line, flush=True)
+
+
+@app.command()
+def grade(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Has a folder for each learner.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The table of grades, as CSV.")],
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--assignment", help="A name or number. Else all that anyone handed in."),
+    ] = None,
+    seconds: Seconds = 30,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Kernels at once. Else one a core, up to 8.")
+    ] = None,
+) -> None:
+    """Grade a class. The submissions are code, and run with your rights."""
+    from course_lib.grading.classroom import grade_class
+
+    pages = grade_class(folder, out, assignments, seconds, jobs)
+    print(f"The grades are in {out}, and the feedback pages in {pages}.")
 
 
 def main() -> None:

@@ -10,7 +10,8 @@ ALLOWED = {
     "metrics.py": set(),
     "models": {"nn", "models"},
     "data": {"data", "errors"},
-    "training": {"nn", "metrics", "models", "data", "errors", "training"},
+    "training": {"nn", "metrics", "models", "data", "errors", "files", "training"},
+    "grading": {"errors", "files", "grading"},
 }
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import LESSONS, ROOT
+from support import LESSONS, ROOT, SOLUTIONS
 
 from course_lib.data.samples import clip_batch, photo_batch, scene_batch
 from course_lib.training.lesson import fit, score
@@ -17,7 +17,12 @@ from course_lib.viz.pictures import heat, marked, overlay
 from course_lib.viz.tables import as_text, table_html
 from course_lib.viz.widgets import explorer
 
-PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "notebooks").glob("*.ipynb")]
+PAGES = [
+    ROOT / "README.md",
+    *(ROOT / "docs").glob("*.md"),
+    *(ROOT / "notebooks").glob("*.ipynb"),
+    *SOLUTIONS,
+]
 
 
 def has_figure(cell):
@@ -46,6 +51,7 @@ def test_a_lesson_has_its_parts_and_its_stored_outputs(lesson):
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([\w./-]+\.(?:md|ipynb))", page.read_text(encoding="utf-8"))
+    targets = [target.replace("my_work/", "exercises/") for target in targets]
     assert not [target for target in targets if not (page.parent / target).is_file()]
 
 

@@ -1,7 +1,6 @@
 """A run on disk. It holds only JSON and safetensors, so opening one never executes code."""
 
 import json
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from course_lib.errors import CourseError
+from course_lib.files import write_whole
 from course_lib.training.monitor import Record
 from course_lib.training.recipe import ImageRecipe, Recipe, VideoRecipe
 from course_lib.training.settings import flatten, override
@@ -26,20 +26,6 @@ SCORES = "scores.json"
 LOCK = ".lock"
 SHIPPED = Path(__file__).parents[1] / "checkpoints"
 BLANK: dict[str, Recipe] = {"image": ImageRecipe("", 1), "video": VideoRecipe("", 1)}
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, wherever the writer is stopped."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise CourseError(f"cannot write {path}: {error.strerror}") from error
 
 
 class RunFolder:

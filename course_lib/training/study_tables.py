@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from course_lib.errors import CourseError
+from course_lib.files import write_whole
 from course_lib.training.monitor import Monitor
 from course_lib.training.recipe import Recipe
 from course_lib.training.settings import flatten
@@ -83,7 +84,7 @@ def run_study(
     from course_lib.training.evaluation import evaluate
     from course_lib.training.inference import Known
     from course_lib.training.loop import train
-    from course_lib.training.run_folder import SCORES, RunFolder, write_whole
+    from course_lib.training.run_folder import SCORES, RunFolder
 
     folder, monitor, rows = Path(output).expanduser(), monitor or Monitor(), []
     known: Known = {}

@@ -1,0 +1,1 @@
+"""One module for each assignment. A reference makes the mistakes that its `slips` name."""

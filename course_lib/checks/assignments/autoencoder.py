@@ -1,0 +1,152 @@
+"""Assignment 03."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from course_lib.checks.exercise import NONE, Answer, Case, Slips, exercise
+from course_lib.checks.inputs import network, numbers, shares
+
+MIXING_HINTS = {
+    "patches": "The softmax runs over places. At each place, the slots' masks must add up to 1.",
+    "sigmoid": "Each alpha is squashed alone, so the slots don't compete for a place.",
+    "mean": "The slots are averaged. The masks add up to 1 already, so the result is too faint.",
+    "first": "The alpha is read from the first channel. It is the last.",
+    "positions": "The positions never reach the network, so it can't tell one place from another.",
+}
+
+
+def mix(outputs: Tensor, slips: Slips) -> tuple[Tensor, Tensor]:
+    """[batch, slot, patch, channel + 1] to the mixture [batch, patch, channel] and the masks."""
+    outputs = outputs.roll(-1, dims=-1) if "first" in slips else outputs
+    alphas = outputs[..., -1]
+    masks = alphas.sigmoid() if "sigmoid" in slips else alphas.softmax(1 + ("patches" in slips))
+    mixed = (masks[..., None] * outputs[..., :-1]).sum(dim=1)
+    return mixed / (masks.shape[1] if "mean" in slips else 1), masks
+
+
+def scenes_to_paint() -> Iterator[Case]:
+    for batch, slots, width, grid in ((1, 2, 2, (2, 3)), (3, 4, 5, (4, 3))):
+        paint = nn.Sequential(nn.Conv2d(width, 8, 3, padding=1), nn.Tanh(), nn.Conv2d(8, 4, 1))
+        for weight in paint.parameters():
+            nn.init.normal_(weight, std=0.4)
+        yield numbers(batch, slots, width), numbers(width, *grid), paint
+
+
+@exercise(
+    returns={"image": "batch, 3, row, column", "masks": "batch, slot, row, column"},
+    cases=scenes_to_paint,
+    hints=MIXING_HINTS
+    | {"order": "Slots end up in other pictures. Split the batch in the order that you merged it."},
+    gradients=("slots", "positions"),
+)
+def broadcast_decode(
+    slots: Tensor, positions: Tensor, paint: nn.Module, *, slips: Slips = NONE
+) -> tuple[Tensor, Tensor]:
+    cells = slots[..., None, None] + (0 if "positions" in slips else 1) * positions
+    if "order" in slips:
+        cells = cells.transpose(0, 1)
+    painted = paint(cells.flatten(0, 1)).unflatten(0, slots.shape[:2])
+    image, masks = mix(painted.flatten(3).mT, slips)
+    return image.mT.unflatten(2, positions.shape[1:]), masks.unflatten(2, positions.shape[1:])
+
+
+def mixtures() -> Iterator[Case]:
+    for batch, slots, pixels, sigma in ((1, 2, 2, 0.8), (2, 4, 7, 1.5), (2, 3, 5, 0.05)):
+        pictures, image = numbers(batch, slots, pixels, 3), numbers(batch, pixels, 3)
+        yield pictures, numbers(batch, slots, pixels), image, sigma
+
+
+@exercise(
+    returns={"loss": ""},
+    cases=mixtures,
+    hints={
+        "inside": "That is the masks' average of the errors: the log has moved inside the sum.",
+        "underflow": "With a small sigma, every exp rounds to 0 and its log is infinite. Stay in "
+        "logarithms.",
+        "alphas": "The alphas are used as if they were the masks' logarithms. Normalise them.",
+        "colours": "The squared error is averaged over the colours. A squared length is a sum.",
+        "sigma": "The error is not divided by twice the square of sigma.",
+    },
+)
+def mixture_loss(
+    pictures: Tensor, alphas: Tensor, image: Tensor, sigma: float, *, slips: Slips = NONE
+) -> Tensor:
+    errors = (pictures - image[:, None]).square().sum(dim=-1) / (3 if "colours" in slips else 1)
+    errors = errors / (2 * sigma ** (1 if "sigma" in slips else 2))
+    log_masks = alphas if "alphas" in slips else alphas.log_softmax(dim=1)
+    if "inside" in slips:
+        return (log_masks.exp() * errors).sum(dim=1).mean()
+    if "underflow" in slips:
+        return -(log_masks - errors).exp().sum(dim=1).log().mean()
+    return -(log_masks - errors).logsumexp(dim=1).mean()
+
+
+class Descent:
+    """Stands in for `torch.optim.SGD`, whose first use takes seconds."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self.zero_grad, self.weights = model.zero_grad, list(model.parameters())
+
+    @torch.no_grad()
+    def step(self) -> None:
+        for weight in self.weights:
+            if weight.grad is not None:
+                weight.sub_(0.1 * weight.grad)
+
+
+def after_three_steps(function: Answer, model: nn.Module, _: None, batch: Tensor) -> Tensor:
+    optimiser = Descent(model.requires_grad_())
+    for _step in range(3):
+        function(model, optimiser, batch)
+    return model.get_parameter("2.weight")
+
+
+@exercise(
+    returns={"the last layer's weights after three steps": "output, input"},
+    cases=lambda: [(network(2, 2), None, numbers(4, 2, scale=scale)) for scale in (3, 8, 0.1)],
+    observe=after_three_steps,
+    hints={
+        "stale": "Each step also follows the gradients of all the steps before it.",
+        "unclipped": "The clipping has no effect. When do the gradients exist, and when are they "
+        "used?",
+        "wiped": "The weights never move. Is the gradient still there when the optimiser steps?",
+        "value": "Each number is clipped alone, which turns the gradient. Shorten it as a whole.",
+    },
+)
+def training_step(
+    model: nn.Module, optimiser: Descent, batch: Tensor, *, slips: Slips = NONE
+) -> None:
+    if "stale" not in slips:
+        optimiser.zero_grad()
+    functional.mse_loss(model(batch), batch).backward()
+    if "value" in slips:
+        nn.utils.clip_grad_value_(model.parameters(), 1.0)
+    elif "unclipped" not in slips:
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    if "wiped" not in slips:
+        optimiser.step()
+    if "unclipped" in slips:
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+
+
+def mixed_scenes() -> Iterator[Case]:
+    for pixels in (3, 11):
+        yield numbers(pixels, 3), numbers(pixels, 3), shares(pixels, 3, over=1)[:, 0] * 0.9
+
+
+@exercise(
+    returns={"image": "pixel, 3"},
+    cases=mixed_scenes,
+    hints={
+        "hole": "That leaves a dark hole. The other masks must add up to 1 again.",
+        "whole": "The slot's whole picture is taken away, but only its mask's share was in "
+        "the mix.",
+        "times": "The other slots' masks are being made smaller. Without a rival, they grow.",
+    },
+)
+def without_slot(image: Tensor, picture: Tensor, mask: Tensor, *, slips: Slips = NONE) -> Tensor:
+    rest = image - (picture if "whole" in slips else mask[:, None] * picture)
+    return rest * (1 - mask[:, None]) ** (0 if "hole" in slips else 1 if "times" in slips else -1)

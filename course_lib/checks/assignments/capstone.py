@@ -1,0 +1,200 @@
+"""The capstone's parts. Its training run is marked in `training_run`."""
+
+from collections.abc import Iterator
+from types import SimpleNamespace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from course_lib.checks.assignments import attention as lesson_02
+from course_lib.checks.assignments import autoregression as lesson_07
+from course_lib.checks.assignments import codes as lesson_05
+from course_lib.checks.assignments import modulation as lesson_06
+from course_lib.checks.assignments import similarity as lesson_09
+from course_lib.checks.exercise import NONE, Answer, Case, Slips, exercise
+from course_lib.checks.inputs import numbers, shares
+from course_lib.checks.toy_clips import Batch
+from course_lib.checks.toy_layers import Layers
+
+CHANNELS = 2
+
+
+def sizes() -> Iterator[tuple[int, int, int, int, Layers]]:
+    """Batch, slots, patches and width, with layers whose weights are large enough to matter."""
+    for batch, slots, side, width in ((1, 2, 2, 4), (2, 3, 3, 6)):
+        layers = Layers(side, CHANNELS, width).requires_grad_(False)
+        for weight in layers.parameters():
+            weight.add_(0.3 * torch.randn_like(weight))
+        yield batch, slots, side**2, width, layers
+
+
+@exercise(
+    returns={"slots": "batch, slot, width", "attention": "batch, slot, patch"},
+    cases=lambda: [
+        (
+            numbers(b, n, d),
+            numbers(b, k, d),
+            shares(b, k, n, over=1) + 0.5,
+            numbers(b, k, d),
+            layers,
+        )
+        for b, k, n, d, layers in sizes()
+    ],
+    hints=lesson_02.COMPETITION_HINTS
+    | lesson_06.POOLING_HINTS
+    | {
+        "gru": "The GRU's arguments are swapped. The update is its input, and the slot its state.",
+        "residual": "The MLP's output replaces the slots. It should be added to them.",
+        "once": "There is only one iteration.",
+    },
+    gradients=("inputs", "start", "where", "what"),
+)
+def slot_attention(
+    inputs: Tensor,
+    start: Tensor,
+    where: Tensor,
+    what: Tensor,
+    layers: Layers,
+    *,
+    slips: Slips = NONE,
+) -> tuple[Tensor, Tensor]:
+    keys, values, slots = layers.to_key(inputs), layers.to_value(inputs), start
+    for _ in range(1 if "once" in slips else 3):
+        attention = lesson_02.compete(layers.to_query(slots), keys, slips)
+        updates = lesson_06.pool(lesson_02.as_weights(attention, slips), values, where, what, slips)
+        pair = updates.flatten(0, 1), slots.flatten(0, 1)
+        slots = layers.gru(*(pair[::-1] if "gru" in slips else pair)).view_as(slots)
+        slots = layers.mlp(slots) + (0 if "residual" in slips else slots)
+    return slots, attention
+
+
+@exercise(
+    returns={"codes": "batch, slot, width", "loss": ""},
+    cases=lesson_05.slots_and_codebooks,
+    hints=lesson_05.QUANTIZER_HINTS,
+    gradients=("slots", "codebook"),
+)
+def nearest_codes(slots: Tensor, codebook: Tensor, *, slips: Slips = NONE) -> tuple[Tensor, Tensor]:
+    codes, _, loss = lesson_05.quantize.reference(slots, codebook, slips=slips)
+    return codes, loss
+
+
+@exercise(
+    returns={"where": "batch, slot, patch", "what": "batch, slot, width"},
+    cases=lambda: [
+        (numbers(b, k, d), shares(b, k, n, over=1), each) for b, k, n, d, each in sizes()
+    ],
+    hints=lesson_06.SPATIAL_HINTS | {"raw": "The codes are used as they are, without their MLP."},
+    gradients=("codes", "attention"),
+)
+def advice(
+    codes: Tensor, attention: Tensor, layers: Layers, *, slips: Slips = NONE
+) -> tuple[Tensor, Tensor]:
+    what = codes if "raw" in slips else layers.to_what(codes)
+    return lesson_06.spatial_map(attention, slips), what
+
+
+def mostly_visible(batch: int, patches: int) -> Tensor:
+    return (torch.arange(batch)[:, None] + torch.arange(patches)) % 3 != 2
+
+
+@exercise(
+    returns={"rebuilt": "batch, patch, channel", "logits": "batch, patch, later patch"},
+    cases=lambda: [
+        (numbers(b, k, d), numbers(b, n, CHANNELS), mostly_visible(b, n), layers)
+        for b, k, n, d, layers in sizes()
+    ],
+    hints=lesson_07.CAUSAL_HINTS
+    | {
+        "shown": "No token is hidden, so the decoder can copy its neighbour and ignore the slots.",
+        "lost": "A hidden token has lost its position too. Hide first, and then add positions.",
+        "axis": "Cross-attention's softmax runs over patches. Each patch chooses among slots.",
+    },
+    gradients=("slots",),
+)
+def decode(
+    slots: Tensor, features: Tensor, visible: Tensor, layers: Layers, *, slips: Slips = NONE
+) -> tuple[Tensor, Tensor]:
+    shown = 1 if "shown" in slips else visible[..., None]
+    tokens = shown * layers.embed(lesson_07.shifted(features, layers.first_token, slips))
+    tokens = tokens + layers.positions * (shown if "lost" in slips else 1)
+    queries, keys, values = layers.self_qkv(tokens).chunk(3, dim=-1)
+    tokens = tokens + lesson_07.read_the_past(queries, keys, values, slips)
+    keys, values = layers.cross_kv(slots).chunk(2, dim=-1)
+    masks = lesson_02.compete(keys, layers.cross_query(tokens), slips)
+    outputs = layers.head(tokens + masks.mT @ values)
+    return outputs[..., : features.shape[2]], outputs[..., features.shape[2] :]
+
+
+@exercise(
+    returns={"loss": ""},
+    cases=lambda: [
+        (numbers(*now.shape[:2], now.shape[1]), now, later, temperature)
+        for now, later, temperature in lesson_09.frame_pairs()
+    ],
+    hints=lesson_09.TARGET_HINTS | lesson_09.CROSS_ENTROPY_HINTS,
+    gradients=("logits",),
+)
+def temporal_loss(
+    logits: Tensor, keys: Tensor, later_keys: Tensor, temperature: float, *, slips: Slips = NONE
+) -> Tensor:
+    if "backward" in slips:
+        keys, later_keys = later_keys, keys
+    goal = lesson_09.transitions(keys, later_keys, temperature, slips)
+    return lesson_09.cross_entropy(logits, goal, slips)
+
+
+def lent(function: Answer) -> Answer:
+    """A reference that an answer is given, and so may call."""
+    return lambda *arguments, **named: function(*arguments, **named)
+
+
+PARTS = SimpleNamespace(
+    **{
+        part.reference.__name__: lent(part.reference)
+        for part in (slot_attention, nearest_codes, advice, decode, temporal_loss)
+    }
+)
+
+
+def both_passes(batch: Batch, layers: Layers, slips: Slips = NONE) -> tuple[Tensor, ...]:
+    """The second pass's slots and attention, and the quantizer's loss."""
+    inputs, neutral = layers.encoder(batch.features), torch.ones(())
+    slots, attention = PARTS.slot_attention(inputs, batch.start, neutral, neutral, layers)
+    codes, loss = PARTS.nearest_codes(slots, layers.codebook)
+    if "first" in slips:
+        return slots, attention, loss
+    where, what = PARTS.advice(slots if "unquantized" in slips else codes, attention, layers)
+    start = slots if "continued" in slips else batch.start
+    return *PARTS.slot_attention(inputs, start, where, what, layers), loss
+
+
+def small_batches() -> Iterator[Case]:
+    for b, k, n, d, layers in sizes():
+        keys = torch.randn(2, b, n, 3)
+        batch = Batch(
+            numbers(b, n, CHANNELS), keys[0], keys[1], numbers(b, k, d), mostly_visible(b, n)
+        )
+        yield batch, layers, PARTS
+
+
+@exercise(
+    returns={"loss": ""},
+    cases=small_batches,
+    hints={
+        "continued": lesson_06.two_passes.hints["continued"],
+        "unquantized": lesson_06.two_passes.hints["unquantized"],
+        "first": "The first pass's slots are decoded, so the advice is never used.",
+        "codebook": "The quantizer's loss is missing, so the codebook would never learn.",
+        "weight": "The similarity loss has its full weight.",
+    },
+)
+def total_loss(
+    batch: Batch, layers: Layers, parts: SimpleNamespace, *, slips: Slips = NONE
+) -> Tensor:
+    slots, _, codebook_loss = both_passes(batch, layers, slips)
+    rebuilt, logits = parts.decode(slots, batch.features, batch.visible, layers)
+    motion = parts.temporal_loss(logits, batch.keys, batch.later_keys, 0.075)
+    loss = functional.mse_loss(rebuilt, batch.features) + (1 if "weight" in slips else 0.1) * motion
+    return loss if "codebook" in slips else loss + codebook_loss

@@ -1,0 +1,152 @@
+"""Assignment 04."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from course_lib.checks.assignments.autoencoder import MIXING_HINTS, mix
+from course_lib.checks.cost import at_most
+from course_lib.checks.exercise import NONE, Answer, Case, Slips, Wrong, exercise
+from course_lib.checks.inputs import network, numbers, shares
+
+
+class Group(nn.Module):
+    """Stands in for slot attention: [batch, patch, width] to three slots."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.queries = numbers(3, width)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (self.queries @ inputs.mT).softmax(dim=2) @ inputs
+
+
+def small_models() -> Iterator[Case]:
+    for batch, patches, width in ((1, 3, 2), (3, 7, 5)):
+        layers = network(width, width), Group(width), network(width, width + 1)
+        yield numbers(batch, patches, width), numbers(patches, width), *layers
+
+
+@exercise(
+    returns={"loss": "", "masks": "batch, slot, patch"},
+    cases=small_models,
+    hints=MIXING_HINTS
+    | {
+        "target": "The target is the encoder's output. That is trained, and could become constant.",
+        "encoder": "Slot attention reads the features without the encoder.",
+        "summed": "The squared errors are added up. The loss is their mean.",
+    },
+    gradients=("positions",),
+)
+def dinosaur_loss(
+    features: Tensor,
+    positions: Tensor,
+    encoder: nn.Module,
+    group: nn.Module,
+    mlp: nn.Module,
+    *,
+    slips: Slips = NONE,
+) -> tuple[Tensor, Tensor]:
+    slots = group(features if "encoder" in slips else encoder(features))
+    pairs = slots[:, :, None] + (0 if "positions" in slips else 1) * positions
+    rebuilt, masks = mix(mlp(pairs), slips)
+    errors = (rebuilt - (encoder(features) if "target" in slips else features)).square()
+    return errors.sum() if "summed" in slips else errors.mean(), masks
+
+
+def feature_sets() -> Iterator[Case]:
+    for seen, fresh, width, count in ((6, 3, 3, 2), (40, 7, 6, 3)):
+        stretch = numbers(width, width, scale=0.3) + 2 * torch.eye(width)
+        yield (numbers(seen, width) @ stretch + 1).round(decimals=1), numbers(fresh, width), count
+
+
+def dot_products(function: Answer, training: Tensor, features: Tensor, count: int) -> Tensor:
+    """These don't depend on the order of the directions, or on which way each points."""
+    whitened = function(training, features, count)
+    if getattr(whitened, "shape", None) != (len(features), count):
+        raise Wrong(f"must return a tensor [patch, count], here {[len(features), count]}.")
+    return whitened @ whitened.T
+
+
+@exercise(
+    returns={"the dot products between your rows": "patch, patch"},
+    cases=feature_sets,
+    observe=dot_products,
+    hints={
+        "smallest": "These are the directions of least variance. In which order are they given?",
+        "mean": "The new features are centred on their own mean. All must come from `training`.",
+        "uncentred": "The new features are not centred.",
+        "unscaled": "The directions keep their own variances. Each should have variance 1.",
+        "variance": "Each direction is divided by its variance, which overshoots.",
+        "sample": "The covariance is divided by N - 1, and the exercise asks for N.",
+    },
+)
+def whiten(training: Tensor, features: Tensor, count: int, *, slips: Slips = NONE) -> Tensor:
+    variances, directions = torch.linalg.eigh(training.T.cov(correction=int("sample" in slips)))
+    kept = slice(count) if "smallest" in slips else slice(-count, None)
+    if "uncentred" not in slips:
+        features = features - (features if "mean" in slips else training).mean(dim=0)
+    power = 0 if "unscaled" in slips else 1 if "variance" in slips else 0.5
+    return features @ directions[:, kept] / variances[kept] ** power
+
+
+def layer_inputs(batch: int, slots: int, patches: int, width: int, hidden: int) -> Case:
+    # Off the grid of the others: at exactly 0, a ReLU's gradient would hang on rounding.
+    layer = numbers(hidden, width), numbers(hidden) + 0.005
+    return numbers(batch, slots, width), numbers(patches, width), *layer
+
+
+@exercise(
+    returns={"hidden": "batch, slot, patch, hidden"},
+    cases=lambda: [layer_inputs(1, 2, 2, 2, 3), layer_inputs(2, 3, 5, 4, 6)],
+    hints={
+        "twice": "The bias is added twice.",
+        "bias": "The bias is missing.",
+        "early": "The ReLU is applied to the two parts. Only the linear map may be split.",
+        "relu": "The ReLU is missing.",
+    },
+    gradients=("slots", "positions", "weight", "bias"),
+    properties=(
+        at_most(
+            4_000_000,
+            "work",
+            lambda: layer_inputs(4, 7, 196, 64, 64),
+            "The weight still meets every pair of a slot and a position.",
+        ),
+    ),
+)
+def first_layer(
+    slots: Tensor, positions: Tensor, weight: Tensor, bias: Tensor, *, slips: Slips = NONE
+) -> Tensor:
+    biases = 2 if "twice" in slips else 0 if "bias" in slips else 1
+    what, where = (slots @ weight.T + biases * bias)[:, :, None], positions @ weight.T
+    if "early" in slips:
+        return what.relu() + where.relu()
+    return what + where if "relu" in slips else (what + where).relu()
+
+
+def soft_masks() -> Iterator[Case]:
+    yield torch.tensor([[[0.93, 0.41, 0.72, 0.1], [0.07, 0.59, 0.28, 0.9]]]), 6
+    yield shares(2, 4, 9, over=1), 12
+
+
+@exercise(
+    returns={"label maps": "batch, size, size"},
+    cases=soft_masks,
+    hints={
+        "blocks": "The borders are blocks of whole patches. A winner that is chosen early forgets "
+        "how narrowly it won.",
+        "transposed": "The maps are mirrored along the diagonal. In which order do patches come?",
+        "corners": "The outer patches' centres are put on the picture's edge. They lie half a "
+        "patch inside it.",
+    },
+)
+def to_label_maps(masks: Tensor, size: int, *, slips: Slips = NONE) -> Tensor:
+    grid = masks.unflatten(2, (round(masks.shape[2] ** 0.5), -1))
+    grid = grid.mT if "transposed" in slips else grid
+    if "blocks" in slips:
+        return functional.interpolate(grid, size).argmax(dim=1)
+    large = functional.interpolate(grid, size, mode="bilinear", align_corners="corners" in slips)
+    return large.argmax(dim=1)

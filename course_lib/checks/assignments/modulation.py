@@ -1,0 +1,147 @@
+"""Assignment 06."""
+
+from collections.abc import Callable, Iterator
+
+from torch import Tensor
+
+from course_lib.checks.cost import at_most
+from course_lib.checks.exercise import NONE, Case, Slips, exercise
+from course_lib.checks.inputs import network, numbers, shares
+
+SPATIAL_HINTS = {
+    "uncentred": "The spatial map is not centred: its mean over the patches should be 1.",
+    "slots": "The spatial map is centred over the slots. Each slot takes away its own mean.",
+    "one": "The spatial map is centred on 0, so it turns the values outside the region round.",
+}
+POOLING_HINTS = {
+    "renormalised": "The weights are normalised again after the spatial map has joined them. "
+    "The map rescales values: it may change the total.",
+    "what": "The channel factor has no effect.",
+    "where": "The spatial factor has no effect.",
+}
+
+
+def spatial_map(attention: Tensor, slips: Slips) -> Tensor:
+    mean = attention.mean(dim=-2 if "slots" in slips else -1, keepdim=True)
+    return ("one" not in slips) + attention - (0 if "uncentred" in slips else mean)
+
+
+def pool(weights: Tensor, values: Tensor, where: Tensor, what: Tensor, slips: Slips) -> Tensor:
+    weights = weights if "where" in slips else weights * where
+    if "renormalised" in slips:
+        weights = weights / weights.sum(dim=-1, keepdim=True)
+    return weights @ values * (1 if "what" in slips else what)
+
+
+def operands(batch: int, slots: int, patches: int, width: int) -> Case:
+    weights, attention = (shares(batch, slots, patches, over=axis) for axis in (2, 1))
+    return weights, numbers(batch, patches, width), attention, numbers(batch, slots, width)
+
+
+@exercise(
+    returns={"updates": "batch, slot, width"},
+    cases=lambda: [operands(1, 2, 3, 2), operands(2, 4, 7, 5)],
+    hints=SPATIAL_HINTS | POOLING_HINTS,
+    gradients=("weights", "values", "first_attention", "what"),
+)
+def modulated_updates(
+    weights: Tensor, values: Tensor, first_attention: Tensor, what: Tensor, *, slips: Slips = NONE
+) -> Tensor:
+    return pool(weights, values, spatial_map(first_attention, slips), what, slips)
+
+
+def key_operands(batch: int, slots: int, patches: int, width: int) -> Case:
+    _, keys, where, what = operands(batch, slots, patches, width)
+    return numbers(batch, slots, width), keys, (where + 0.5).round(decimals=1), what
+
+
+@exercise(
+    returns={"logits": "batch, slot, patch"},
+    cases=lambda: [key_operands(1, 2, 3, 2), key_operands(2, 4, 7, 5)],
+    hints={
+        "added": "The spatial factor is added to the logits. It rescales a key, and so its logit.",
+        "unscaled": "The logits are not divided by the root of the width.",
+        "what": POOLING_HINTS["what"],
+        "where": POOLING_HINTS["where"],
+    },
+    properties=(
+        at_most(
+            30_000,
+            "largest",
+            lambda: key_operands(2, 7, 196, 64),
+            "A tensor has an axis each for slots, patches and channels. Which factor could join "
+            "the queries, and which could wait?",
+        ),
+    ),
+)
+def modulated_logits(
+    queries: Tensor, keys: Tensor, where: Tensor, what: Tensor, *, slips: Slips = NONE
+) -> Tensor:
+    logits = (queries if "what" in slips else queries * what) @ keys.mT
+    logits = logits / (1 if "unscaled" in slips else keys.shape[-1] ** 0.5)
+    return logits if "where" in slips else logits + where if "added" in slips else logits * where
+
+
+def toy_parts(width: int) -> Case:
+    """Stand-ins for slot attention, the quantizer and the modulator."""
+    mlp = network(width, width)
+
+    def attend(inputs: Tensor, slots: Tensor, modulation: Case | None = None) -> Case:
+        attention = (slots @ inputs.mT).softmax(dim=1)
+        where, what = modulation or (1, 1)
+        return 0.5 * slots + (what * ((attention * where) @ inputs)).tanh(), attention
+
+    def to_codes(slots: Tensor) -> Tensor:
+        return slots + (slots.round() - slots).detach()
+
+    return attend, to_codes, lambda codes, attention: (spatial_map(attention, NONE), mlp(codes))
+
+
+def two_pass_models() -> Iterator[Case]:
+    for batch, slots, patches, width in ((1, 2, 3, 2), (2, 3, 6, 4)):
+        yield numbers(batch, patches, width), numbers(batch, slots, width), *toy_parts(width)
+
+
+@exercise(
+    returns={"slots": "batch, slot, width"},
+    cases=two_pass_models,
+    hints={
+        "continued": "The second pass goes on from the first one's slots. Where should it start?",
+        "unquantized": "The modulator reads the slots themselves, so the codebook plays no part.",
+        "detached": "No gradient flows back through the first pass's attention.",
+        "codes": "No gradient flows back through the codes, so straight-through is wasted.",
+    },
+    gradients=("inputs", "start"),
+)
+def two_passes(
+    inputs: Tensor,
+    start: Tensor,
+    attend: Callable[..., Case],
+    to_codes: Callable[[Tensor], Tensor],
+    modulator: Callable[[Tensor, Tensor], Case],
+    *,
+    slips: Slips = NONE,
+) -> Tensor:
+    slots, attention = attend(inputs, start)
+    codes = slots if "unquantized" in slips else to_codes(slots)
+    modulation = modulator(
+        codes.detach() if "codes" in slips else codes,
+        attention.detach() if "detached" in slips else attention,
+    )
+    return attend(inputs, slots if "continued" in slips else start, modulation)[0]
+
+
+@exercise(
+    returns={"the gain": ""},
+    cases=lambda: [(0.25, 0.8), (0.1, 1.0), (0.6, 0.5), (0.9, 0.3)],
+    hints={
+        "neutral": "The map averages 1 over all patches, but the weights don't look at all "
+        "of them.",
+        "uncentred": "The attention's mean has not been taken away.",
+        "area": "The mean of the attention is not the area: inside, the slot has only its share.",
+        "hard": "That holds only if the slot has all of each of its patches.",
+    },
+)
+def update_gain(area: float, share: float, *, slips: Slips = NONE) -> float:
+    share = 0 if "neutral" in slips else 1 if "hard" in slips else share
+    return 1 + share - (0 if "uncentred" in slips else area if "area" in slips else area * share)

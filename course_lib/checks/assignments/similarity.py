@@ -1,0 +1,129 @@
+"""Assignment 09."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from course_lib.checks.exercise import NONE, Case, Slips, exercise
+from course_lib.checks.inputs import numbers, shares
+
+TARGET_HINTS = {
+    "side": "The temperature is on the wrong side: a lower one should make the target sharper.",
+    "lengths": "These are dot products, so long vectors win. Cosines don't depend on length.",
+    "negatives": "Patches with a negative cosine still get a share.",
+    "clamped": "Negative cosines are set to 0, and exp(0) is not nothing.",
+    "axis": "The softmax runs over the earlier frame. Each patch of it has one unit to send on.",
+    "nan": "A row whose cosines are all negative has become 0 / 0. It should be uniform.",
+}
+
+
+def transitions(now: Tensor, later: Tensor, temperature: float, slips: Slips = NONE) -> Tensor:
+    if "lengths" not in slips:
+        now, later = functional.normalize(now, dim=-1), functional.normalize(later, dim=-1)
+    cosines = now @ later.mT
+    logits = cosines * temperature if "side" in slips else cosines / temperature
+    if "negatives" not in slips:
+        lowest = 0 if "clamped" in slips else -torch.inf if "nan" in slips else -1e9
+        logits = logits.masked_fill(cosines < 0, lowest)
+    return logits.softmax(dim=-2 if "axis" in slips else -1)
+
+
+def frame_pairs() -> Iterator[Case]:
+    later = torch.tensor([[[3.0, 4], [2, 0.5], [-1, 2]]])
+    yield torch.tensor([[[1.0, 0], [0.1, 2], [-0.2, -1]]]), later, 0.5
+    yield torch.randn(2, 7, 5), torch.randn(2, 7, 5), 0.25
+
+
+@exercise(returns={"goal": "batch, patch, later patch"}, cases=frame_pairs, hints=TARGET_HINTS)
+def transition_targets(
+    now: Tensor, later: Tensor, temperature: float, *, slips: Slips = NONE
+) -> Tensor:
+    return transitions(now, later, temperature, slips)
+
+
+CROSS_ENTROPY_HINTS = {
+    "twice": "The predictions pass through a softmax twice, so they can never become sharp.",
+    "log": "The logarithm is missing from the cross-entropy.",
+    "mean": "The sum over later patches has become a mean, so the loss shrinks on finer grids.",
+    "backward": "The target leads from the later frame to the earlier one.",
+}
+
+
+def cross_entropy(logits: Tensor, goal: Tensor, slips: Slips) -> Tensor:
+    logits = logits.softmax(dim=-1) if "twice" in slips else logits
+    terms = -goal * (logits.softmax(dim=-1) if "log" in slips else logits.log_softmax(dim=-1))
+    return terms.mean() if "mean" in slips else terms.sum(dim=-1).mean()
+
+
+def clips() -> Iterator[Case]:
+    for batch, time, patches, offset in ((1, 3, 2, 1), (2, 5, 6, 2)):
+        logits, keys = numbers(batch, time, patches, patches), torch.randn(batch, time, patches, 3)
+        yield logits, keys, offset, lambda now, later: transitions(now, later, 0.25)
+
+
+@exercise(
+    returns={"loss": ""},
+    cases=clips,
+    hints=CROSS_ENTROPY_HINTS
+    | {
+        "late": "The predictions come from the later frame of each pair, which has seen the "
+        "answer.",
+        "offset": "Frames are always paired with the next one, whatever the offset.",
+    },
+    gradients=("logits",),
+)
+def clip_loss(
+    logits: Tensor,
+    keys: Tensor,
+    offset: int,
+    targets: Callable[[Tensor, Tensor], Tensor],
+    *,
+    slips: Slips = NONE,
+) -> Tensor:
+    offset = 1 if "offset" in slips else offset
+    now, later = keys[:, :-offset], keys[:, offset:]
+    goal = targets(later, now) if "backward" in slips else targets(now, later)
+    return cross_entropy(
+        logits[:, offset:] if "late" in slips else logits[:, :-offset], goal, slips
+    )
+
+
+def moves() -> Iterator[Case]:
+    yield torch.tensor([[0, 1, 0, 0], [0, 0.2, 0, 0.8], [0.3, 0.7, 0, 0], [0, 0, 0, 1]]), 2, 2
+    yield shares(12, 12, over=1), 3, 4
+
+
+@exercise(
+    returns={"flow": "patch, 2"},
+    cases=moves,
+    hints={
+        "place": "That is where each patch lands. Flow is how far it moves.",
+        "swapped": "The two components are swapped: down comes first.",
+        "argmax": "Only the likeliest destination counts, so no move is smaller than a patch.",
+        "sign": "The flow points backwards.",
+        "grid": "The grid's rows and columns are mixed up. Patches are in reading order.",
+    },
+)
+def expected_flow(goal: Tensor, rows: int, columns: int, *, slips: Slips = NONE) -> Tensor:
+    sides = (columns, rows) if "grid" in slips else (rows, columns)
+    places = torch.cartesian_prod(*map(torch.arange, sides)).float()
+    landed = places[goal.argmax(dim=1)] if "argmax" in slips else goal @ places
+    flow = (landed if "place" in slips else landed - places) * (-1 if "sign" in slips else 1)
+    return flow.flip(1) if "swapped" in slips else flow
+
+
+@exercise(
+    returns={"the temperature": ""},
+    cases=lambda: [(0.3, 195, 0.6), (0.5, 20, 0.9), (0.2, 783, 0.3)],
+    hints={
+        "inverse": "That is one over the temperature: the number that multiplies the cosines.",
+        "rivals": "That beats one rival. All of them share the softmax's denominator.",
+        "odds": "The rivals together get 1 - share, not 1.",
+    },
+)
+def temperature_for(gap: float, rivals: int, share: float, *, slips: Slips = NONE) -> float:
+    odds = share / (1 if "odds" in slips else 1 - share) * (1 if "rivals" in slips else rivals)
+    return math.log(odds) / gap if "inverse" in slips else gap / math.log(odds)

@@ -1,0 +1,104 @@
+"""Assignment 10."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from course_lib.checks.assignments.modulation import POOLING_HINTS, operands, pool
+from course_lib.checks.cost import at_most
+from course_lib.checks.exercise import NONE, Case, Slips, exercise
+from course_lib.checks.inputs import numbers, shares
+
+
+def many_slots() -> Case:
+    return operands(2, 24, 196, 64)
+
+
+@exercise(
+    returns={"updates": "batch, slot, width"},
+    cases=lambda: [operands(1, 2, 3, 2), operands(2, 4, 7, 5)],
+    hints=POOLING_HINTS,
+    gradients=("weights", "values", "where", "what"),
+    properties=(
+        at_most(30_000, "largest", many_slots, "The modulation map is still being built."),
+        at_most(60, "calls", many_slots, "A loop hides the map, but is no faster."),
+    ),
+)
+def factorised_updates(
+    weights: Tensor, values: Tensor, where: Tensor, what: Tensor, *, slips: Slips = NONE
+) -> Tensor:
+    return pool(weights, values, where, what, slips)
+
+
+def heads_and_layer(batch: int, heads: int, patches: int, slots: int, size: int) -> Case:
+    attention, width = shares(batch, heads, patches, slots, over=3), heads * size
+    return attention, numbers(batch, heads, slots, size), numbers(width, width)
+
+
+@exercise(
+    returns={"output": "batch, patch, width"},
+    cases=lambda: [heads_and_layer(1, 2, 3, 2, 2), heads_and_layer(2, 3, 5, 4, 2)],
+    hints={
+        "transposed": "The weight is transposed. A linear layer stores [output, input].",
+        "mean": "The heads are averaged. In the layer's input they stand side by side, so their "
+        "parts add up.",
+        "interleaved": "The weight's columns are dealt out to the heads in turn. A head "
+        "owns a run.",
+    },
+    properties=(
+        at_most(
+            8_000_000,
+            "work",
+            lambda: heads_and_layer(1, 4, 196, 7, 64),
+            "The weight still meets every patch. It needs to meet only the slots.",
+        ),
+    ),
+)
+def folded_output(
+    attention: Tensor, values: Tensor, weight: Tensor, *, slips: Slips = NONE
+) -> Tensor:
+    read = attention @ values
+    joined = read.permute(0, 2, 3, 1) if "interleaved" in slips else read.transpose(1, 2)
+    output = joined.flatten(2) @ (weight if "transposed" in slips else weight.T)
+    return output / (attention.shape[1] if "mean" in slips else 1)
+
+
+@exercise(
+    returns={"FLOPs": ""},
+    cases=lambda: [(3, 2), (196, 768), (784, 384), (1369, 64)],
+    hints={
+        "adds": "A multiplication and an addition are two operations.",
+        "attention": "Only the linear layers are counted. Attention multiplies matrices too.",
+        "values": "Attention has two products: one makes the logits, and one reads the values.",
+        "output": "One of attention's four linear layers is missing.",
+    },
+)
+def block_flops(patches: int, width: int, *, slips: Slips = NONE) -> int:
+    products = 0 if "attention" in slips else 1 if "values" in slips else 2
+    pairs = (12 - ("output" in slips)) * patches * width**2 + products * patches**2 * width
+    return pairs if "adds" in slips else 2 * pairs
+
+
+def streams() -> Iterator[Case]:
+    for sizes in ((5, 2), [*[8] * 60, 1], (300, 200, 7)):
+        yield ([(3 + numbers(size, 3)).bfloat16() for size in sizes],)
+
+
+@exercise(
+    returns={"mean": "width"},
+    cases=streams,
+    hints={
+        "total": "The running total is in bfloat16, where a large number swallows a small one.",
+        "batch": "Each batch's result is rounded to bfloat16 before it joins the total.",
+        "means": "Every batch has the same say, although the last one is smaller.",
+        "rounded": "The mean is right until it is rounded to bfloat16 at the end.",
+    },
+)
+def feature_mean(batches: list[Tensor], *, slips: Slips = NONE) -> Tensor:
+    total = torch.zeros(3, dtype=torch.bfloat16 if "total" in slips else torch.float32)
+    for batch in batches:
+        batch = batch if slips & {"total", "batch"} else batch.float()
+        total = total + (batch.mean(dim=0) if "means" in slips else batch.sum(dim=0))
+    mean = total / (len(batches) if "means" in slips else sum(map(len, batches)))
+    return mean.bfloat16() if "rounded" in slips else mean

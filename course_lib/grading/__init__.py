@@ -1,0 +1,1 @@
+"""Hands out assignments, and marks them with nbgrader. It imports no torch: the kernels do."""
