@@ -9,9 +9,10 @@ import time
 from urllib.error import URLError
 from urllib.request import urlopen
 
+import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import LESSONS, ROOT
+from support import LESSONS, ROOT, SOLUTIONS
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=180_000)
@@ -104,3 +105,20 @@ def test_the_training_notebook_runs(lab, page):
     outputs = page.locator(".jp-OutputArea")
     expect(outputs.get_by_text("Step 3, on 8 images of things")).to_be_visible()
     expect(outputs.locator("img")).to_have_count(5)
+
+
+def test_a_check_tells_right_wrong_and_unanswered_apart(lab, page, tmp_path):
+    notebook = nbformat.read(SOLUTIONS[1], 4)
+    answers = [c for c in notebook.cells if c.metadata.get("nbgrader", {}).get("solution")]
+    answers[0].source = answers[0].source.replace("softmax(dim=1)", "softmax(dim=2)")
+    answers[1].source = answers[1].source.replace("# BEGIN SOLUTION", "raise NotImplementedError")
+    for cell in notebook.cells:
+        cell.metadata.tags = ["raises-exception"]  # or else the run would stop at the first
+    nbformat.write(notebook, tmp_path / "mine.ipynb")
+    page.goto(f"{lab}/lab/tree/mine.ipynb?token=test")
+    run_all_cells(page)
+    outputs = page.locator(".jp-OutputArea")
+    expect(outputs.get_by_text("is right").first).to_be_visible()
+    expect(outputs.get_by_text("the slots don't compete").first).to_be_visible()
+    expect(outputs.get_by_text("is not answered yet").first).to_be_visible()
+    assert outputs.locator("img").count() and not outputs.get_by_text("Traceback").count()

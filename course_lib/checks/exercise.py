@@ -38,6 +38,7 @@ class Exercise:
     cases: the calls to compare. The first is small enough to show.
     hints: what to say for each slip. It must not give the code away.
     gradients: the arguments whose gradients must be right too.
+    only_shown: the results that nothing is trained through, so that their gradients are free.
     observe: turns a function and a case into results, where the return value is not the result.
     properties: further tests of an answer whose values are right. They raise `Wrong`.
     """
@@ -47,6 +48,7 @@ class Exercise:
     cases: Callable[[], Iterable[Case]]
     hints: Mapping[str, str]
     gradients: tuple[str, ...] = ()
+    only_shown: tuple[str, ...] = ()
     observe: Callable[..., Any] | None = None
     properties: tuple[Callable[[Answer], None], ...] = ()
 

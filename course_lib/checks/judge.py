@@ -67,6 +67,8 @@ def compare(exercise: Exercise, answer: Answer, cases: Sequence[Case], gradients
         else:
             headline = f"gives `{name}` the wrong values."
         hints = known_slips(exercise, cases, actual, gradients)
+        if not hints and gradients and not results[name].any():
+            hints = ["No gradient arrives. Look for `detach`, `no_grad`, `item` or an argmax."]
         if not hints and not misshapen:
             hints = symptoms([each[name] for each in actual], expected[name], results[name])
         compared = (name, expected[name], results[name])

@@ -44,7 +44,10 @@ class Batches:
 
 def require_finite(layers: Layers) -> None:
     if not all(weight.isfinite().all() for weight in layers.parameters()):
-        raise Wrong("makes the weights NaN or infinite.", "Lower the rate, and clip the gradient.")
+        raise Wrong(
+            "makes the weights NaN or infinite.",
+            "Lower the rate, and clip the gradient. Do all the parts pass their checks?",
+        )
 
 
 def rehearse(train: Answer) -> None:

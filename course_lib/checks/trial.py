@@ -69,7 +69,8 @@ def attempt(exercise: Exercise, function: Answer, case: Case, gradients: bool = 
             else exercise.observe(function, *arguments)
         )
         results = as_results(exercise, returned)
-        flowing = gradients_of(results, leaves)
+        trained = {name: x for name, x in results.items() if name not in exercise.only_shown}
+        flowing = gradients_of(trained, leaves)
     changed = [
         name
         for name, original in originals.items()

@@ -20,6 +20,7 @@ WRONG = {
         ),
         ("slots + layers.mlp", "layers.mlp", "residual"),
         ("range(3)", "range(1)", "once"),
+        (" + 1e-8", "", "one slot wins everything"),
     ],
     "nearest_codes": [
         ("slots + (codes - slots).detach()", "codes", "lookup"),
@@ -49,6 +50,9 @@ WRONG = {
         ("decode(second", "decode(first", "first"),
         (" + codebook_loss", "", "codebook"),
         ("0.1 * ", "", "weight"),
+        ("0.075", "0.25", "a temperature of 0.25"),
+        (" + codebook_loss", " + codebook_loss.item()", "gradient to `codebook`"),
+        ("advice(codes", "advice(codes.detach()", "gradient to `encoder`"),
     ],
     "train": [
         ("optimiser.step()", "pass", "changes no weight"),

@@ -7,7 +7,7 @@ import torch
 WRONG = {
     "adjusted_rand": [
         ("table = table[1:]", "pass", "background"),
-        ("table[1:]", "table[:, 1:]", "column"),
+        ("table[1:]", "table[1:, 1:]", "column"),
         ("sizes * (sizes - 1) / 2", "sizes**2 / 2", "squares"),
         ("same_object * same_slot / total", "0", "luck"),
         ("both == same_object == same_slot", "False", "zero"),

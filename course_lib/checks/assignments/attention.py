@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from course_lib.checks.exercise import NONE, Answer, Case, Slips, Wrong, exercise
 from course_lib.checks.inputs import numbers
@@ -33,7 +34,13 @@ def operands(batch: int, slots: int, patches: int, width: int) -> Case:
 
 def survives_an_empty_slot(answer: Answer) -> None:
     queries, keys = torch.tensor([[[200.0], [-200]]]), torch.ones(1, 3, 1)
-    if not answer(queries, keys, numbers(1, 3, 2))[0].isfinite().all():
+    updates, attention = answer(queries, keys, numbers(1, 3, 2))
+    if not attention.isfinite().all():
+        raise Wrong(
+            "gives NaN for large logits.",
+            "Their `exp` overflows. `softmax` avoids that by first taking away the largest.",
+        )
+    if not updates.isfinite().all():
         raise Wrong(
             "gives NaN when a slot wins nothing.",
             "That slot's attention adds up to 0, and you divide by it.",
@@ -76,6 +83,8 @@ def padded_batches() -> Iterator[Case]:
         "counted": "Padded patches give no values, but they are still in the mean's denominator.",
         "patches": "Padded patches are averaged in with the real ones.",
         "nan": "A padded slot's weights add up to 0, and you divide by that.",
+        "epsilon": "An epsilon added to every weight gives a padded slot the mean of the values, "
+        "not 0. Guard only the division.",
     }
     | COMPETITION_HINTS,
 )
@@ -94,6 +103,8 @@ def padded_updates(
     else:
         attention = compete(queries, keys, slips, torch.where(is_slot, 0, -1e9))
     attention = attention * is_slot * (1 if slips & {"counted", "patches"} else is_patch)
+    if "epsilon" in slips:
+        return functional.normalize(attention + 1e-8, p=1, dim=2) @ values
     weights = as_weights(attention, slips) * (1 if "patches" in slips else is_patch)
     return (weights @ values).masked_fill(~is_slot, torch.nan if "nan" in slips else 0)
 
@@ -144,6 +155,7 @@ def clouds() -> Iterator[Case]:
         "total": "That uses the variance of all directions together. One direction gives "
         "way first.",
         "axes": "That looks along the coordinate axes only. The widest direction may be diagonal.",
+        "smallest": "That is the narrowest direction. In which order do eigenvalues come?",
         "centre": "Moving all points together must change nothing. Are they centred?",
         "sample": "The covariance is divided by N - 1. These points are all there is: divide by N.",
     },
@@ -154,4 +166,5 @@ def critical_sharpness(points: Tensor, *, slips: Slips = NONE) -> Tensor:
     covariance = points.T @ points / (len(points) - ("sample" in slips))
     variances = covariance.diag() if "axes" in slips else torch.linalg.eigvalsh(covariance)
     spread = variances.sum() if "total" in slips else variances.max()
+    spread = variances.min() if "smallest" in slips else spread
     return 1 / (spread if "two" in slips else 2 * spread)

@@ -66,6 +66,8 @@ def mixtures() -> Iterator[Case]:
         "inside": "That is the masks' average of the errors: the log has moved inside the sum.",
         "underflow": "With a small sigma, every exp rounds to 0 and its log is infinite. Stay in "
         "logarithms.",
+        "epsilon": "An epsilon inside the log caps the loss of a badly explained pixel. Stay in "
+        "logarithms.",
         "alphas": "The alphas are used as if they were the masks' logarithms. Normalise them.",
         "colours": "The squared error is averaged over the colours. A squared length is a sum.",
         "sigma": "The error is not divided by twice the square of sigma.",
@@ -79,8 +81,8 @@ def mixture_loss(
     log_masks = alphas if "alphas" in slips else alphas.log_softmax(dim=1)
     if "inside" in slips:
         return (log_masks.exp() * errors).sum(dim=1).mean()
-    if "underflow" in slips:
-        return -(log_masks - errors).exp().sum(dim=1).log().mean()
+    if slips & {"underflow", "epsilon"}:
+        return -((log_masks - errors).exp().sum(dim=1) + 1e-8 * ("epsilon" in slips)).log().mean()
     return -(log_masks - errors).logsumexp(dim=1).mean()
 
 

@@ -21,6 +21,7 @@ CAUSAL_HINTS = {
     "own": OWN_TOKEN,
     "own, finite": OWN_TOKEN,
     "unmasked": "Every position reads the whole sequence, the future too.",
+    "zero": "Hidden logits are set to 0, and exp(0) is not nothing.",
     "reversed": "The causal mask is the wrong way round: it hides the past.",
     "unscaled": "The logits are not divided by the root of the width.",
 }
@@ -36,7 +37,7 @@ def read_the_past(queries: Tensor, keys: Tensor, values: Tensor, slips: Slips) -
     logits = queries @ keys.mT / (1 if "unscaled" in slips else keys.shape[-1] ** 0.5)
     diagonal = 2 if "next" in slips else 0 if slips & {"own", "own, finite"} else 1
     hidden = torch.full(logits.shape[1:], "unmasked" not in slips).triu(diagonal)
-    lowest = -1e9 if "own, finite" in slips else -torch.inf
+    lowest = 0 if "zero" in slips else -1e9 if "own, finite" in slips else -torch.inf
     return (
         logits.masked_fill(hidden.T if "reversed" in slips else hidden, lowest).softmax(2) @ values
     )
@@ -105,7 +106,7 @@ def wired_decoders() -> Iterator[Case]:
     mixings = [[1.0, 0], [0, 1]], [[1.0, -1], [-1, 1]], [[0.0, 0], [0, 1]]
     for patches, mixing in zip((4, 5, 6), mixings, strict=True):
         links = torch.ones(patches, patches).tril(-1)
-        links[1, 2], links[-1, 0] = 1, 0
+        links[1, 2], links[-1, 0] = -1, 0
         yield partial(wired, links=links, mixing=torch.tensor(mixing)), numbers(patches, 2)
 
 
@@ -117,6 +118,7 @@ def wired_decoders() -> Iterator[Case]:
         "cancelled": "A real link is missed when channels cancel, as they do after a layer norm. "
         "Don't add channels up, and don't move them all alike.",
         "channel": "A link is missed when it doesn't pass through the first channel.",
+        "sign": "A link is missed when its slope is negative.",
         "future": "Only links to the future are marked. Mark every link.",
     },
 )
@@ -124,6 +126,7 @@ def dependencies(decoder: Decoder, target: Tensor, *, slips: Slips = NONE) -> Te
     slopes = torch.autograd.functional.jacobian(decoder, target)
     if "cancelled" in slips:
         slopes = slopes.sum(dim=1, keepdim=True)
+    slopes = slopes.relu() if "sign" in slips else slopes
     reads = (slopes[:, :1] if "channel" in slips else slopes).abs().sum(dim=(1, 3)) > 0
     reads = reads.triu() if "future" in slips else reads
     return reads.T if "transposed" in slips else reads
@@ -140,6 +143,7 @@ def dependencies(decoder: Decoder, target: Tensor, *, slips: Slips = NONE) -> Te
         "past another.",
         "logits": "The heads are averaged before the softmax, which makes them one large head.",
         "width": "The logits are scaled by the whole width. A head's dot product is shorter.",
+        "heads": "The softmax runs over the heads. Which axis holds the slots by then?",
         "axis": "The softmax runs over the patches. Here each patch chooses among the slots.",
     },
 )
@@ -153,4 +157,4 @@ def attention_masks(queries: Tensor, keys: Tensor, heads: int, *, slips: Slips =
     logits = logits / (keys.shape[-1] / (1 if "width" in slips else heads)) ** 0.5
     if "logits" in slips:
         logits = logits.mean(dim=1, keepdim=True)
-    return logits.softmax(dim=3 if "axis" in slips else 2).mean(dim=1)
+    return logits.softmax(dim=3 if "axis" in slips else 1 if "heads" in slips else 2).mean(dim=1)

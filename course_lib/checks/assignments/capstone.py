@@ -12,12 +12,13 @@ from course_lib.checks.assignments import autoregression as lesson_07
 from course_lib.checks.assignments import codes as lesson_05
 from course_lib.checks.assignments import modulation as lesson_06
 from course_lib.checks.assignments import similarity as lesson_09
-from course_lib.checks.exercise import NONE, Answer, Case, Slips, exercise
+from course_lib.checks.exercise import NONE, Answer, Case, Slips, Wrong, exercise
 from course_lib.checks.inputs import numbers, shares
 from course_lib.checks.toy_clips import Batch
 from course_lib.checks.toy_layers import Layers
+from course_lib.checks.trial import agree
 
-CHANNELS = 2
+CHANNELS, TEMPERATURE = 2, 0.075
 
 
 def sizes() -> Iterator[tuple[int, int, int, int, Layers]]:
@@ -27,6 +28,18 @@ def sizes() -> Iterator[tuple[int, int, int, int, Layers]]:
         for weight in layers.parameters():
             weight.add_(0.3 * torch.randn_like(weight))
         yield batch, slots, side**2, width, layers
+
+
+def survives_an_empty_slot(answer: Answer) -> None:
+    *_, (batch, slots, patches, width, layers) = sizes()
+    layers.to_key.weight.mul_(1e4)
+    inputs, start = torch.ones(batch, patches, width), numbers(batch, slots, width)
+    ones = torch.ones(batch, slots, patches), torch.ones_like(start)
+    if not answer(inputs, start, *ones, layers)[0].isfinite().all():
+        raise Wrong(
+            "gives NaN when one slot wins everything.",
+            "The others' attention adds up to 0. Do you divide by it, or does an `exp` overflow?",
+        )
 
 
 @exercise(
@@ -47,8 +60,10 @@ def sizes() -> Iterator[tuple[int, int, int, int, Layers]]:
         "gru": "The GRU's arguments are swapped. The update is its input, and the slot its state.",
         "residual": "The MLP's output replaces the slots. It should be added to them.",
         "once": "There is only one iteration.",
+        "weights": lesson_02.slot_updates.hints["weights"],
     },
     gradients=("inputs", "start", "where", "what"),
+    properties=(survives_an_empty_slot,),
 )
 def slot_attention(
     inputs: Tensor,
@@ -66,7 +81,7 @@ def slot_attention(
         pair = updates.flatten(0, 1), slots.flatten(0, 1)
         slots = layers.gru(*(pair[::-1] if "gru" in slips else pair)).view_as(slots)
         slots = layers.mlp(slots) + (0 if "residual" in slips else slots)
-    return slots, attention
+    return slots, lesson_02.as_weights(attention, NONE) if "weights" in slips else attention
 
 
 @exercise(
@@ -108,6 +123,8 @@ def mostly_visible(batch: int, patches: int) -> Tensor:
     hints=lesson_07.CAUSAL_HINTS
     | {
         "shown": "No token is hidden, so the decoder can copy its neighbour and ignore the slots.",
+        "inverted": "The wrong tokens are hidden. `visible` is true for those that stay.",
+        "replaced": "What cross-attention reads replaces the tokens. It should be added to them.",
         "lost": "A hidden token has lost its position too. Hide first, and then add positions.",
         "axis": "Cross-attention's softmax runs over patches. Each patch chooses among slots.",
     },
@@ -116,14 +133,14 @@ def mostly_visible(batch: int, patches: int) -> Tensor:
 def decode(
     slots: Tensor, features: Tensor, visible: Tensor, layers: Layers, *, slips: Slips = NONE
 ) -> tuple[Tensor, Tensor]:
-    shown = 1 if "shown" in slips else visible[..., None]
+    shown = 1 if "shown" in slips else (visible ^ ("inverted" in slips))[..., None]
     tokens = shown * layers.embed(lesson_07.shifted(features, layers.first_token, slips))
     tokens = tokens + layers.positions * (shown if "lost" in slips else 1)
     queries, keys, values = layers.self_qkv(tokens).chunk(3, dim=-1)
     tokens = tokens + lesson_07.read_the_past(queries, keys, values, slips)
     keys, values = layers.cross_kv(slots).chunk(2, dim=-1)
     masks = lesson_02.compete(keys, layers.cross_query(tokens), slips)
-    outputs = layers.head(tokens + masks.mT @ values)
+    outputs = layers.head((0 if "replaced" in slips else tokens) + masks.mT @ values)
     return outputs[..., : features.shape[2]], outputs[..., features.shape[2] :]
 
 
@@ -179,9 +196,39 @@ def small_batches() -> Iterator[Case]:
         yield batch, layers, PARTS
 
 
+def uses_the_temperature(answer: Answer) -> None:
+    """It moves the loss of untrained layers too little for the values to show it."""
+
+    def watched(logits: Tensor, keys: Tensor, later_keys: Tensor, temperature: float) -> Tensor:
+        if abs(temperature - TEMPERATURE) > 1e-6:
+            raise Wrong(f"uses a temperature of {temperature:.3g}, and not {TEMPERATURE}.")
+        return PARTS.temporal_loss(logits, keys, later_keys, temperature)
+
+    batch, layers, _ = next(small_batches())
+    answer(batch, layers, SimpleNamespace(**vars(PARTS) | {"temporal_loss": watched}))
+
+
+def trains_every_layer(answer: Answer) -> None:
+    *_, (batch, layers, parts) = small_batches()
+    weights = dict(layers.requires_grad_().named_parameters())
+
+    def gradients(function: Answer) -> tuple[Tensor, ...]:
+        with torch.enable_grad():
+            loss = function(batch, layers, parts) + 0 * layers.codebook.sum()
+            return torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
+
+    for name, *pair in zip(weights, *map(gradients, (answer, total_loss.reference)), strict=True):
+        if not agree(*pair):
+            raise Wrong(
+                f"has the right value, but the gradient to `{name.partition('.')[0]}` is wrong.",
+                "The parts stop gradients where they must. Look for `detach` or `item` of yours.",
+            )
+
+
 @exercise(
     returns={"loss": ""},
     cases=small_batches,
+    properties=(uses_the_temperature, trains_every_layer),
     hints={
         "continued": lesson_06.two_passes.hints["continued"],
         "unquantized": lesson_06.two_passes.hints["unquantized"],
@@ -195,6 +242,6 @@ def total_loss(
 ) -> Tensor:
     slots, _, codebook_loss = both_passes(batch, layers, slips)
     rebuilt, logits = parts.decode(slots, batch.features, batch.visible, layers)
-    motion = parts.temporal_loss(logits, batch.keys, batch.later_keys, 0.075)
+    motion = parts.temporal_loss(logits, batch.keys, batch.later_keys, TEMPERATURE)
     loss = functional.mse_loss(rebuilt, batch.features) + (1 if "weight" in slips else 0.1) * motion
     return loss if "codebook" in slips else loss + codebook_loss

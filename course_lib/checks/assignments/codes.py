@@ -15,6 +15,7 @@ QUANTIZER_HINTS = {
     "lookup": "The gradient stops at the lookup, and never reaches the slots.",
     "leak": "The gradient of the output reaches the codebook. Only the loss may move the codes.",
     "commit": "The stop-gradient is missing from the loss, so it drags the slots to their codes.",
+    "side": "The stop-gradient is on the wrong side: the loss moves the slots, and not the codes.",
     "frozen": "The loss can't move the codebook. Is it computed from the straight-through codes?",
     "sum": "The loss is summed over the channels. It should be a mean over all numbers.",
 }
@@ -37,9 +38,8 @@ def quantize(slots: Tensor, codebook: Tensor, *, slips: Slips = NONE) -> tuple[T
     through = codes if slips & {"lookup", "leak"} else codes.detach()
     if "lookup" not in slips:
         through = through + (slots - slots.detach())
-    loss = functional.mse_loss(
-        through if "frozen" in slips else codes, slots if "commit" in slips else slots.detach()
-    )
+    codes = through if "frozen" in slips else codes.detach() if "side" in slips else codes
+    loss = functional.mse_loss(codes, slots if slips & {"commit", "side"} else slots.detach())
     return through, indices, loss * (slots.shape[-1] if "sum" in slips else 1)
 
 
@@ -55,6 +55,8 @@ def averages() -> Iterator[Case]:
         "side": "`decay` is on the wrong side. It is the share of the old average that is kept.",
         "repeats": "When several slots choose one code, only one of them is counted. "
         "`x[indices] += ...` writes once for each index.",
+        "overwritten": "The counts are right, but the sum of a code that several slots chose holds "
+        "only one of them. `x[indices] += ...` writes once for each index.",
         "unused": "A code that no slot chose keeps its count, so it could never be seen to die.",
         "old": "The codebook is made from the averages as they were before this step.",
     },
@@ -69,12 +71,13 @@ def moving_average(
     slips: Slips = NONE,
 ) -> tuple[Tensor, ...]:
     chosen = functional.one_hot(indices, len(counts)).T.float()
-    if "repeats" in slips:
-        chosen = chosen * (chosen.cumsum(dim=1) == chosen.sum(dim=1, keepdim=True))
+    last = chosen * (chosen.cumsum(dim=1) == chosen.sum(dim=1, keepdim=True))
+    chosen = last if "repeats" in slips else chosen
+    added = (last if "overwritten" in slips else chosen) @ slots
     rate = torch.full_like(counts, decay if "side" in slips else 1 - decay)
     if "unused" in slips:
         rate = rate * chosen.amax(dim=1)
-    new = counts.lerp(chosen.sum(dim=1), rate), sums.lerp(chosen @ slots, rate[:, None])
+    new = counts.lerp(chosen.sum(dim=1), rate), sums.lerp(added, rate[:, None])
     return *new, sums / counts[:, None] if "old" in slips else new[1] / new[0][:, None]
 
 

@@ -39,6 +39,7 @@ def small_models() -> Iterator[Case]:
         "summed": "The squared errors are added up. The loss is their mean.",
     },
     gradients=("positions",),
+    only_shown=("masks",),
 )
 def dinosaur_loss(
     features: Tensor,
@@ -76,6 +77,7 @@ def dot_products(function: Answer, training: Tensor, features: Tensor, count: in
     observe=dot_products,
     hints={
         "smallest": "These are the directions of least variance. In which order are they given?",
+        "rows": "The eigenvectors are the columns of what `eigh` returns, not its rows.",
         "mean": "The new features are centred on their own mean. All must come from `training`.",
         "uncentred": "The new features are not centred.",
         "unscaled": "The directions keep their own variances. Each should have variance 1.",
@@ -85,6 +87,7 @@ def dot_products(function: Answer, training: Tensor, features: Tensor, count: in
 )
 def whiten(training: Tensor, features: Tensor, count: int, *, slips: Slips = NONE) -> Tensor:
     variances, directions = torch.linalg.eigh(training.T.cov(correction=int("sample" in slips)))
+    directions = directions.T if "rows" in slips else directions
     kept = slice(count) if "smallest" in slips else slice(-count, None)
     if "uncentred" not in slips:
         features = features - (features if "mean" in slips else training).mean(dim=0)
@@ -138,6 +141,8 @@ def soft_masks() -> Iterator[Case]:
     hints={
         "blocks": "The borders are blocks of whole patches. A winner that is chosen early forgets "
         "how narrowly it won.",
+        "numbers": "Slot numbers are being interpolated, but between slots 0 and 2 there is no "
+        "slot 1.",
         "transposed": "The maps are mirrored along the diagonal. In which order do patches come?",
         "corners": "The outer patches' centres are put on the picture's edge. They lie half a "
         "patch inside it.",
@@ -148,5 +153,8 @@ def to_label_maps(masks: Tensor, size: int, *, slips: Slips = NONE) -> Tensor:
     grid = grid.mT if "transposed" in slips else grid
     if "blocks" in slips:
         return functional.interpolate(grid, size).argmax(dim=1)
+    if "numbers" in slips:
+        winners = grid.argmax(dim=1, keepdim=True).float()
+        return functional.interpolate(winners, size, mode="bilinear")[:, 0].long()
     large = functional.interpolate(grid, size, mode="bilinear", align_corners="corners" in slips)
     return large.argmax(dim=1)

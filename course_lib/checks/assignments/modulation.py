@@ -70,7 +70,8 @@ def key_operands(batch: int, slots: int, patches: int, width: int) -> Case:
             "largest",
             lambda: key_operands(2, 7, 196, 64),
             "A tensor has an axis each for slots, patches and channels. Which factor could join "
-            "the queries, and which could wait?",
+            "the queries, and which could wait? An `einsum` multiplies two operands at a time, "
+            "and what it makes on the way counts too.",
         ),
     ),
 )
@@ -107,6 +108,7 @@ def two_pass_models() -> Iterator[Case]:
     cases=two_pass_models,
     hints={
         "continued": "The second pass goes on from the first one's slots. Where should it start?",
+        "from codes": "The second pass starts from the codes. They only give advice.",
         "unquantized": "The modulator reads the slots themselves, so the codebook plays no part.",
         "detached": "No gradient flows back through the first pass's attention.",
         "codes": "No gradient flows back through the codes, so straight-through is wasted.",
@@ -128,7 +130,8 @@ def two_passes(
         codes.detach() if "codes" in slips else codes,
         attention.detach() if "detached" in slips else attention,
     )
-    return attend(inputs, slots if "continued" in slips else start, modulation)[0]
+    start = slots if "continued" in slips else codes if "from codes" in slips else start
+    return attend(inputs, start, modulation)[0]
 
 
 @exercise(

@@ -20,6 +20,7 @@ def tables_and_corner_cases() -> Iterator[Case]:
     yield from tables()
     yield (torch.tensor([[2.0, 1, 3], [0, 4, 0], [0, 0, 3]]),)
     yield (torch.tensor([[3.0, 2], [0, 5]]),)
+    yield (torch.tensor([[1.0, 1], [2, 2], [2, 2]]),)  # worse than luck
 
 
 @exercise(
@@ -31,19 +32,22 @@ def tables_and_corner_cases() -> Iterator[Case]:
         "squares": "A pixel is being paired with itself. Three pixels hold three pairs.",
         "luck": "Nothing is taken off for luck, so random slots would score above 0.",
         "zero": "One object in one slot is a perfect answer, but the formula gives 0 / 0 there.",
+        "epsilon": "One object in one slot is a perfect answer, and an epsilon turns it into 0.",
+        "clamped": "The index is never negative. An answer that is worse than luck scores below 0.",
     },
 )
 def adjusted_rand(table: Tensor, *, slips: Slips = NONE) -> Tensor:
-    if not slips & {"background", "column"}:
+    if "background" not in slips:
         table = table[1:]
     if "column" in slips:
         table = table[:, 1:]
     groups = table, table.sum(dim=1), table.sum(dim=0), table.sum()
     both, objects, slots, total = ((n * (n - int("squares" not in slips))).sum() for n in groups)
     if both == objects == slots and "zero" not in slips:
-        return torch.tensor(1.0)
+        return torch.tensor(0.0 if "epsilon" in slips else 1.0)
     luck = 0 if "luck" in slips else objects * slots / total
-    return (both - luck) / ((objects + slots) / 2 - luck)
+    index = (both - luck) / ((objects + slots) / 2 - luck)
+    return index.clamp(min=0) if "clamped" in slips else index
 
 
 def label_maps(batch: int, side: int, rows: int, slots: int) -> Case:

@@ -13,6 +13,7 @@ from course_lib.checks.inputs import numbers, shares
 TARGET_HINTS = {
     "side": "The temperature is on the wrong side: a lower one should make the target sharper.",
     "lengths": "These are dot products, so long vectors win. Cosines don't depend on length.",
+    "across": "The vectors are normalised across the patches. `normalize` defaults to axis 1.",
     "negatives": "Patches with a negative cosine still get a share.",
     "clamped": "Negative cosines are set to 0, and exp(0) is not nothing.",
     "axis": "The softmax runs over the earlier frame. Each patch of it has one unit to send on.",
@@ -22,7 +23,8 @@ TARGET_HINTS = {
 
 def transitions(now: Tensor, later: Tensor, temperature: float, slips: Slips = NONE) -> Tensor:
     if "lengths" not in slips:
-        now, later = functional.normalize(now, dim=-1), functional.normalize(later, dim=-1)
+        axis = 1 if "across" in slips else -1
+        now, later = functional.normalize(now, dim=axis), functional.normalize(later, dim=axis)
     cosines = now @ later.mT
     logits = cosines * temperature if "side" in slips else cosines / temperature
     if "negatives" not in slips:
@@ -46,6 +48,8 @@ def transition_targets(
 
 CROSS_ENTROPY_HINTS = {
     "twice": "The predictions pass through a softmax twice, so they can never become sharp.",
+    "classes": "The softmax of the predictions runs over the earlier frame: `cross_entropy` takes "
+    "axis 1 for the classes.",
     "log": "The logarithm is missing from the cross-entropy.",
     "mean": "The sum over later patches has become a mean, so the loss shrinks on finer grids.",
     "backward": "The target leads from the later frame to the earlier one.",
@@ -53,6 +57,8 @@ CROSS_ENTROPY_HINTS = {
 
 
 def cross_entropy(logits: Tensor, goal: Tensor, slips: Slips) -> Tensor:
+    if "classes" in slips:
+        return functional.cross_entropy(logits, goal)
     logits = logits.softmax(dim=-1) if "twice" in slips else logits
     terms = -goal * (logits.softmax(dim=-1) if "log" in slips else logits.log_softmax(dim=-1))
     return terms.mean() if "mean" in slips else terms.sum(dim=-1).mean()

@@ -21,7 +21,13 @@ def many_slots() -> Case:
     hints=POOLING_HINTS,
     gradients=("weights", "values", "where", "what"),
     properties=(
-        at_most(30_000, "largest", many_slots, "The modulation map is still being built."),
+        at_most(
+            30_000,
+            "largest",
+            many_slots,
+            "The modulation map is still being built. "
+            "An `einsum` of all four may build it on the way.",
+        ),
         at_most(60, "calls", many_slots, "A loop hides the map, but is no faster."),
     ),
 )
