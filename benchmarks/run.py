@@ -3,18 +3,25 @@
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(1, str(Path(__file__).parents[1]))  # so that it runs where nothing is installed
 
+from projection import Projection
 from steps import StepBenchmark
 
 from course_lib.errors import CourseError
+from course_lib.training.paper_recipes import PAPER_RECIPES
 
-BENCHMARKS = {
-    "image-step": StepBenchmark("topdown-coco", "data.scenes=things", 16, whole_batch=True),
-    "video-step": StepBenchmark("videosaur-ytvis", "data.scenes=moving", 4),
-    "video-step-cached": StepBenchmark("videosaur-ytvis", "data.scenes=moving data.crop=centre", 4),
+BENCHMARKS: dict[str, Callable[[str | None, int, list[str]], dict[str, Any]]] = {
+    "image-step": StepBenchmark("topdown-coco", "data.scenes=things", 16, 32, whole_batch=True),
+    "video-step": StepBenchmark("videosaur-ytvis", "data.scenes=moving", 4, 16),
+    "video-step-cached": StepBenchmark(
+        "videosaur-ytvis", "data.scenes=moving data.crop=centre", 4, 16
+    ),
+    **{recipe.name: Projection(recipe.name) for recipe in PAPER_RECIPES},
 }
 
 

@@ -4,15 +4,12 @@ The library's step is the training loop's own. It includes reading its batch fro
 making and encoding its frames. The baseline's are ready on the device, so it pays nothing to load.
 """
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 import torch
-from measure import peak_gigabytes, race
+from measure import fresh_cache, peak_gigabytes, race
 from plain_model import PlainLearner
 from plain_video_model import PlainVideoLearner
 
@@ -25,6 +22,7 @@ from course_lib.training.hardware import Hardware
 from course_lib.training.learner import Learner
 from course_lib.training.loading import Model, build_model
 from course_lib.training.monitor import Monitor
+from course_lib.training.objective import compiles
 from course_lib.training.recipe import Recipe
 from course_lib.training.recipes import get_recipe
 from course_lib.training.settings import override
@@ -40,16 +38,18 @@ def one_batch_of_scenes(recipe: Recipe, model: Model) -> Views | Clips:
 
 def library_step(recipe: Recipe, hardware: Hardware) -> Callable[[], object]:
     model = build_model(recipe, hardware)
-    learner = Learner(model, recipe, hardware)
+    learner = Learner(model, recipe, hardware, compile=compiles(recipe, hardware))
     feed = Feed(one_batch_of_scenes(recipe, model), model.backbone, recipe, hardware, Monitor())
     batches = feed.steps(range(recipe.steps))
+    for _ in range(3 * learner.graphs):  # a CUDA graph is recorded in the first steps
+        learner.step(next(batches))
     return lambda: learner.step(next(batches))
 
 
 def plain_step(recipe: Recipe, hardware: Hardware) -> Callable[[], object]:
     model = build_model(recipe, hardware)
     views = one_batch_of_scenes(recipe, model)
-    images = Steps(views, Order(len(views), len(views), 0), None)[0]["images"].to(hardware.device)
+    images = Steps(views, Order(len(views), len(views), 0))[0]["images"].to(hardware.device)
     learner = PlainVideoLearner(model) if isinstance(model, VideoModel) else PlainLearner(model)
     return lambda: learner.step(images)
 
@@ -59,15 +59,17 @@ class StepBenchmark:
     recipe: str
     settings: str
     cpu_batch: int  # at the recipe's batch, a baseline step takes minutes on two cores
+    gpu_batch: int  # so that the three contenders fit a card of 12 GB together
     whole_batch: bool = False  # also run the library alone at the recipe's batch, for its memory
 
     def __call__(self, device: str | None, rounds: int, overrides: list[str]) -> dict[str, Any]:
         default, fp32 = Hardware.choose(device), Hardware.choose(device, "fp32")
         settings = ["model.encoder.pretrained=false", *self.settings.split()]
-        small = [f"optimiser.batch_size={self.cpu_batch}"] * (default.device.type == "cpu")
+        on_cpu = default.device.type == "cpu"
+        small = [f"optimiser.batch_size={self.cpu_batch if on_cpu else self.gpu_batch}"]
         recipe = get_recipe(self.recipe, [*settings, *small, *overrides])
 
-        with TemporaryDirectory() as cache, patch.dict(os.environ, COURSE_CACHE=cache):
+        with fresh_cache():
             # First and alone, because the peak is that of everything so far.
             whole = get_recipe(self.recipe, [*settings, *overrides])
             alone = run_alone(whole, default) if self.whole_batch else {}

@@ -1,12 +1,14 @@
 """The `course` command. It parses and calls; torch is imported only once there is work to do."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from course_lib.downloads.catalogue import DOWNLOADS
 from course_lib.errors import CourseError
 from course_lib.training.recipe import Masks
 from course_lib.training.recipes import CATALOGUE, get_recipe
@@ -24,25 +26,41 @@ app = typer.Typer(
 Device = Annotated[
     str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default a GPU if there is one.")
 ]
+Data = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="A dataset, photos or videos. Else generated scenes."),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as steps=100."),
+]
+Processes = Annotated[int, typer.Option(min=1, help="How many share the work: one for each GPU.")]
+Accumulate = Annotated[
+    int, typer.Option(min=1, help="Take each batch in this many parts, to fit a small GPU.")
+]
+Compile = Annotated[bool | None, typer.Option(help="By default, only a long run on CUDA.")]
 Seconds = Annotated[int, typer.Option("--cell-seconds", min=1, help="The time limit of one cell.")]
+
+
+def report(result: object) -> None:
+    """Once, however many processes torchrun has started."""
+    if "LOCAL_RANK" not in os.environ or os.environ.get("RANK") == "0":
+        print(result)
 
 
 @app.command()
 def train(
     recipe: Annotated[str, typer.Argument(help="A name from `course recipes`.")],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run's folder.")],
-    data: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="COCO, DAVIS, photos or videos. Else generated scenes."),
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as seed=1."),
-    ] = None,
+    data: Data = None,
+    settings: Settings = None,
     more_settings: Annotated[
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", hidden=True)
     ] = None,
     device: Device = None,
+    processes: Processes = 1,
+    accumulate: Accumulate = 1,
+    compile: Compile = None,
 ) -> None:
     """Train a recipe, or resume the run in RUN."""
     chosen = get_recipe(recipe, [*(settings or []), *(more_settings or [])])
@@ -50,8 +68,9 @@ def train(
     from course_lib.training import loop
     from course_lib.training.monitor import TerminalMonitor
 
-    run = loop.train(chosen, out, data, device, TerminalMonitor())
-    print(f"The run is in {run.path}. Score it with `course evaluate`.")
+    scale = {"processes": processes, "accumulate": accumulate}
+    run = loop.train(chosen, out, data, device, TerminalMonitor(), **scale, compile=compile)
+    report(f"The run is in {run.path}. Score it with `course evaluate`.")
 
 
 @app.command()
@@ -66,13 +85,16 @@ def evaluate(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     device: Device = None,
+    processes: Processes = 1,
 ) -> None:
     """Score a run on a validation split, beside a grid and k-means."""
     from course_lib.training import evaluation
     from course_lib.training.monitor import TerminalMonitor
 
-    result = evaluation.evaluate(run, data, masks, device, TerminalMonitor(), chunk_frames)
-    print(json.dumps(result.as_json(), indent=2) if as_json else result)
+    result = evaluation.evaluate(
+        run, data, masks, device, TerminalMonitor(), chunk_frames, processes=processes
+    )
+    report(json.dumps(result.as_json(), indent=2) if as_json else result)
 
 
 @app.command()
@@ -83,14 +105,59 @@ def study(
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the runs and tables.")] = Path(
         "runs/studies"
     ),
+    full: Annotated[bool, typer.Option("--full", help="At the paper's size, on --data.")] = False,
+    data: Data = None,
+    settings: Settings = None,
+    seeds: Annotated[int, typer.Option(min=1, help="How many, from seed 0 on.")] = 3,
     device: Device = None,
+    processes: Processes = 1,
+    accumulate: Accumulate = 1,
+    compile: Compile = None,
 ) -> None:
-    """Make a lesson's comparison again, with three seeds. It resumes."""
+    """Train and score the variants of a comparison, or go on with them."""
     from course_lib.training.monitor import TerminalMonitor
-    from course_lib.training.study_tables import get_study, run_study
+    from course_lib.training.study_runs import run_study, variants_of
 
-    for name in {name: get_study(name) for name in names or STUDIES}:  # a typo fails at once
-        print(run_study(name, out, device, TerminalMonitor()))
+    if full and not names:
+        raise CourseError("a full study takes days: name the ones to run")
+    changes = [*(settings or []), *(word for word in names or [] if "=" in word)]
+    chosen = [word for word in names or [] if "=" not in word] or list(STUDIES)
+    for name in chosen:  # a mistake fails at once
+        variants_of(name, full, changes, data)
+    for name in chosen:
+        table = run_study(
+            *(name, out, data, device, TerminalMonitor()),
+            full=full,
+            overrides=changes,
+            seeds=range(seeds),
+            processes=processes,
+            accumulate=accumulate,
+            compile=compile,
+        )
+        print(table)
+
+
+@app.command()
+def download(
+    dataset: Annotated[str, typer.Argument(help=f"One of {', '.join(DOWNLOADS)}.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default data/DATASET.")
+    ] = None,
+    mirror: Annotated[
+        str | None, typer.Option(metavar="URL", help="A folder on the web with the same files.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Don't ask before it starts.")] = False,
+) -> None:
+    """Fetch and unpack a dataset, or go on with that."""
+    from course_lib.downloads.fetching import download as fetch
+    from course_lib.training.monitor import TerminalMonitor
+
+    def announce(plan: str) -> None:
+        print(plan, flush=True)
+        if not yes and sys.stdin.isatty():
+            typer.confirm("Go on?", default=True, abort=True)
+
+    print(fetch(dataset, out, mirror, announce, TerminalMonitor().progress))
 
 
 @app.command()

@@ -1,20 +1,35 @@
-"""Writing a file so that no interruption leaves half of it."""
+"""Writing files so that no interruption leaves half of one, and where the course keeps its own."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from course_lib.errors import CourseError
 
 
+def course_cache() -> Path:
+    return Path(os.environ.get("COURSE_CACHE") or "~/.cache/course").expanduser()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A full disk's error names no file."""
+    try:
+        yield
+    except OSError as error:
+        raise CourseError(f"cannot write {path}: {error.strerror or error}") from error
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """Readers see the old file or the new one, wherever the writer is stopped."""
     partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise CourseError(f"cannot write {path}: {error.strerror}") from error
+    with writing(path):
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)

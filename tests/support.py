@@ -108,7 +108,8 @@ class Recorder(Monitor):
         self.lines.append(message)
 
     def update(self, history, preview):
-        preview()
+        if preview:
+            preview()
         if history[-1]["step"] == self.stop_at:
             raise KeyboardInterrupt
 

@@ -81,12 +81,12 @@ def test_an_interrupted_build_is_never_read_and_goes_on_where_it_stopped():
     assert not cache.is_complete()
     cache.build(encode_from, 4)
     assert starts == [4]
-    assert np.array_equal(cache.open(), rows)
+    assert np.array_equal(cache.read(np.arange(10)), rows)
 
     cache.path.write_bytes(cache.path.read_bytes()[:-2])
     assert not cache.is_complete()
     cache.build(encode_from, 4)
-    assert np.array_equal(cache.open(), rows)
+    assert np.array_equal(cache.read(np.arange(10)), rows)
 
 
 def test_features_beyond_float16_are_refused():

@@ -5,13 +5,15 @@ import re
 import pytest
 from support import ROOT
 
+BASICS = {"errors", "files", "progress", "threads"}
 ALLOWED = {
     "nn": {"nn"},
     "metrics.py": set(),
     "models": {"nn", "models"},
-    "data": {"data", "errors"},
-    "training": {"nn", "metrics", "models", "data", "errors", "files", "training"},
-    "grading": {"errors", "files", "grading"},
+    "data": {"data", *BASICS},
+    "downloads": {"data", "downloads", *BASICS},
+    "training": {"nn", "metrics", "models", "data", "training", *BASICS},
+    "grading": {"grading", *BASICS},
 }
 
 

@@ -1,14 +1,19 @@
 """The training notebooks with other parameters than their defaults, which nbval runs."""
 
 import json
+from functools import partial
 
+import formats
 import papermill
 import pytest
 from support import ROOT, TINY_CLIPS, TINY_PIXELS, TINY_VIT, arguments
 
+from course_lib.training.paper_recipes import PAPER_RECIPES, dataset_of
 from course_lib.training.run_folder import RunFolder
+from course_lib.training.study_tables import read_study
 
 VIDEOS = ROOT / "notebooks" / "12_train_videos.ipynb"
+ABLATIONS = ROOT / "notebooks" / "13_evaluation_and_ablations.ipynb"
 IMAGES = ROOT / "notebooks" / "11_train_images.ipynb"
 
 
@@ -40,3 +45,41 @@ def test_the_video_notebook_trains_and_scores_on_davis(tmp_path, davis):
     shown = execute(tmp_path, VIDEOS, data=str(davis), overrides=" ".join(arguments(TINY_CLIPS)))
     assert RunFolder(tmp_path / "runs" / "clips-quick").step() == 6
     assert "2 whole videos of davis/val" in shown and "image/gif" in shown
+
+
+# The backbone and the widths shrink. Slots, codes, objectives, views and the protocol stay.
+SHRUNK = "steps=2 optimiser.batch_size=2 model.image_size=48 precision=fp32"
+RANDOM_VIT = "model.encoder.name=test_vit model.encoder.pretrained=false model.decoder.width=32"
+WRITERS = {
+    "voc": formats.voc,
+    "movi-c": formats.movi,
+    "movi-e": partial(formats.movi, name="movi_e"),
+    "clevr6": formats.clevr,
+    "ytvis": formats.ytvis,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", PAPER_RECIPES, ids=lambda recipe: recipe.name)
+def test_a_papers_recipe_trains_and_is_scored_on_its_datasets_own_files(tmp_path, coco, recipe):
+    dataset = dataset_of(recipe)
+    data = coco if dataset == "coco" else WRITERS[dataset](tmp_path / dataset)
+    overrides = f"{SHRUNK} {RANDOM_VIT * (dataset != 'clevr6')}"
+    notebook = IMAGES if recipe.medium == "image" else VIDEOS
+    shown = execute(tmp_path, notebook, recipe=recipe.name, data=str(data), overrides=overrides)
+    assert RunFolder(tmp_path / "runs" / recipe.name).step() == 2
+    assert f"{recipe.name} (decoder masks)" in shown and "k-means" in shown
+
+
+@pytest.mark.slow
+def test_the_notebook_trains_in_two_processes(tmp_path):
+    shown = execute(tmp_path, overrides=TINY_VIT, processes=2, accumulate=2)
+    assert "in 2 processes" in shown and "Step 6, on 6 images" in shown
+
+
+@pytest.mark.slow
+def test_the_ablations_notebook_runs_a_full_study_and_tables_its_runs(tmp_path, coco):
+    options = {"full": True, "data": str(coco), "overrides": f"{SHRUNK} {RANDOM_VIT}", "seeds": 2}
+    shown = execute(tmp_path, ABLATIONS, study="iterations", **options)
+    assert len(read_study("iterations", tmp_path / "runs" / "studies", full=True).rows) == 6
+    assert "3 images of coco/val2017" in shown and "model.slots.iterations=6" in shown

@@ -5,7 +5,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from course_lib.errors import CourseError
-from course_lib.models.config import MLP, Mixer, Objectives, Predictor, Slots, VideoModelConfig, ViT
+from course_lib.models.config import (
+    CNN,
+    MLP,
+    Broadcast,
+    ImageModelConfig,
+    Mixer,
+    Objectives,
+    Predictor,
+    Slots,
+    VideoModelConfig,
+    ViT,
+)
 from course_lib.training.learner import learning_rate
 from course_lib.training.recipes import CATALOGUE, get_recipe
 from course_lib.training.settings import flatten, override
@@ -139,3 +150,50 @@ def test_videosaur_has_the_published_settings(
     assert (recipe.steps, optimiser.batch_size, optimiser.clip_norm) == (100_000, 128, 0.05)
     rates = [learning_rate(recipe, step) for step in (1_249, 2_500, 100_000)]
     assert rates == pytest.approx([2e-4, 4e-4, 2e-4])
+
+
+def differences(name, other):
+    own, theirs = flatten(get_recipe(name)), flatten(get_recipe(other))
+    return {key: value for key, value in own.items() if theirs.get(key, ...) != value} | {
+        "name": ""
+    }
+
+
+MOVI = {
+    "data.flip": False,
+    "model.slots.width": 128,
+    "model.slots.mlp_width": 512,
+    "model.top_down.codes": 128,
+    "evaluation.mask_size": 128,
+}
+
+
+@pytest.mark.parametrize(
+    ("dataset", "published"),
+    [
+        ("coco", {}),
+        ("voc", {"steps": 250_000, "data.crop": "random", "model.slots.count": 6}),
+        ("movi-c", MOVI | {"model.slots.count": 11}),
+        ("movi-e", MOVI | {"model.slots.count": 24}),
+    ],
+)
+def test_the_other_datasets_differ_from_coco_only_as_published(dataset, published):
+    assert differences(f"topdown-{dataset}", "topdown-coco") == published | {"name": ""}
+    baseline = differences(f"dinosaur-{dataset}", f"topdown-{dataset}")
+    assert baseline == {"name": "", "model.top_down": None}
+
+
+def test_clevr6_has_the_settings_of_the_original_slot_attention():
+    recipe = get_recipe("slots-clevr6")
+    assert recipe.model == ImageModelConfig(
+        image_size=128,
+        encoder=CNN(width=64, layers=4, kernel=5, positions=True),
+        slots=Slots(count=7, width=64, mlp_width=128, iterations=3),
+        top_down=None,
+        decoder=Broadcast(width=64, layers=5, upsamplings=4, kernel=5),
+    )
+    assert (recipe.steps, recipe.optimiser.batch_size) == (500_000, 64)
+    assert recipe.optimiser.clip_norm is None and not recipe.data.flip
+    rates = [learning_rate(recipe, step) for step in (4_999, 100_000, 200_000)]
+    assert rates == pytest.approx([2e-4 * 0.5**0.05, 2e-4, 1e-4], rel=1e-4)
+    assert differences("slots-clevr6", "topdown-clevr6") == {"name": "", "model.top_down": None}

@@ -1,15 +1,18 @@
 """The stored comparisons, and the command that makes them."""
 
+from dataclasses import replace
+
 import pytest
-from support import Recorder, tiny_pixels
+from support import Recorder, tiny_pixels, tiny_vit
 from typer.testing import CliRunner
 
 from course_lib.cli import app
 from course_lib.errors import CourseError
 from course_lib.training import loop
 from course_lib.training.evaluation import evaluate
-from course_lib.training.studies import STUDIES, Study, varied
-from course_lib.training.study_tables import read_study, run_name, run_study, study_runs
+from course_lib.training.studies import SEEDS, STUDIES, Study, varied
+from course_lib.training.study_runs import run_name, run_study
+from course_lib.training.study_tables import StudyTable, read_study
 
 
 @pytest.fixture
@@ -21,10 +24,12 @@ def tiny(monkeypatch):
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_stored_table_comes_from_todays_recipes(name):
-    stored = [(row["variant"], row["run"]) for row in read_study(name).rows]
-    expected = [(label, run_name(recipe)) for label, recipe in study_runs(STUDIES[name])]
-    assert stored == expected, "run `make studies`"
-    assert len(set(stored)) == 3 * len(STUDIES[name].variants)
+    table, variants = read_study(name), list(STUDIES[name].variants.items())
+    if STUDIES[name].until_plateau:
+        variants = variants[: table.variants.index(table.plateau()) + 2]
+    expected = [(label, run_name(replace(r, seed=seed))) for label, r in variants for seed in SEEDS]
+    assert [(row["variant"], row["run"]) for row in table.rows] == expected, "run `make studies`"
+    assert len({run for _, run in expected}) == len(expected)
 
 
 def test_a_table_holds_each_runs_scores(tmp_path, tiny):
@@ -47,7 +52,8 @@ def test_an_interrupted_study_goes_on_and_repeats_nothing(tmp_path, tiny, monkey
     assert not (tmp_path / "broken" / "tiny.csv").exists()
     assert run_study("tiny", tmp_path / "broken") == whole
 
-    monkeypatch.setattr(loop, "train", None)
+    monkeypatch.setattr(loop, "take_steps", None)
+    monkeypatch.setattr("course_lib.training.evaluation.evaluate", None)
     result = CliRunner().invoke(app, ["study", "tiny", "--out", str(tmp_path / "broken")])
     assert result.exit_code == 0 and str(whole) in result.stdout
 
@@ -56,3 +62,39 @@ def test_an_unknown_study_is_named_before_any_is_run(tmp_path, tiny):
     result = CliRunner().invoke(app, ["study", "tiny", "typo", "--out", str(tmp_path / "out")])
     assert isinstance(result.exception, CourseError) and "'typo'" in str(result.exception)
     assert not (tmp_path / "out").exists()
+
+
+def test_the_papers_perplexities_choose_the_papers_codebook():
+    quoted = {"256": "176.9", "512": "253.9", "1024": "242.8"}
+    rows = [{"variant": size, "perplexity": value} for size, value in quoted.items()]
+    assert StudyTable("", rows).plateau() == "512" and StudyTable("", rows[:2]).plateau() is None
+
+
+def test_doubling_stops_at_the_plateau(tmp_path, monkeypatch):
+    sizes = {str(size): f"model.top_down.codes={size}" for size in (1, 8, 512, 1024, 2048)}
+    study = Study("", varied(tiny_vit(model__top_down__revive_after=None), sizes), None, True)
+    monkeypatch.setitem(STUDIES, "tiny", study)
+    table = run_study("tiny", tmp_path, seeds=[0])
+    assert table.plateau() == "512" and table.variants == list(sizes)[:4]
+    assert len(list(tmp_path.glob("things-study-*"))) == 4
+
+
+def test_a_study_never_reports_runs_on_other_data(tmp_path, tiny, coco, photos):
+    run_study("tiny", tmp_path / "out", seeds=[0])
+    with pytest.raises(CourseError, match="trained on other data"):
+        run_study("tiny", tmp_path / "out", coco)
+    with pytest.raises(CourseError, match="no labels"):
+        run_study("tiny", tmp_path / "other", photos)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("codebook --full", "needs COCO"),
+        ("features --full", "in neither paper"),
+        ("codebook --set steps=5 model.top_down.codes=4", "undo what the study codebook varies"),
+    ],
+)
+def test_a_study_that_cannot_be_run_says_why(tmp_path, words, message):
+    result = CliRunner().invoke(app, ["study", *words.split(), "--out", str(tmp_path / "out")])
+    assert message in str(result.exception) and not (tmp_path / "out").exists()

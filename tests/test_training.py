@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 from support import TINY_PIXELS, Recorder, arguments, tiny_pixels, tiny_vit
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from course_lib.errors import CourseError
 from course_lib.training import loop
@@ -24,7 +25,7 @@ def saving_every_step(monkeypatch):
 
 
 def contents(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir() if file.name != ".lock"}
+    return {file.name: file.read_bytes() for file in folder.glob("[!.]*") if file.is_file()}
 
 
 def assert_same_run(one, other):
@@ -194,3 +195,51 @@ def test_the_update_rate_slows_only_the_slots_update():
     moved = [(weight - old).abs().max().item() for weight, old in zip(weights, before, strict=True)]
     rate = recipe.optimiser.learning_rate
     assert moved == pytest.approx([0.01 * rate, 0.01 * rate, rate], rel=0.02)
+
+
+def test_a_changed_byte_in_a_checkpoint_is_refused_by_name(tmp_path, saving_every_step):
+    with pytest.raises(KeyboardInterrupt):
+        train(tiny_pixels(), tmp_path / "run", monitor=Recorder(stop_at=4))
+    file = tmp_path / "run" / RESUME
+    content = bytearray(file.read_bytes())
+    content[-1000] ^= 1
+    file.write_bytes(content)
+    before = contents(file.parent)
+    with pytest.raises(CourseError, match=f"{RESUME} is damaged: its checksum"):
+        train(tiny_pixels(), file.parent)
+    assert contents(file.parent) == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on a file's size")
+@pytest.mark.parametrize(("room", "file"), [(20_000, RESUME), (10, LOG)])
+def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, saving_every_step, room, file):
+    import resource
+
+    class Filling(Recorder):
+        def update(self, history, preview):
+            if history[-1]["step"] == 4:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+                if file == LOG:
+                    monkeypatch.setattr(loop, "save", lambda *_: None)
+
+    limits, run = resource.getrlimit(resource.RLIMIT_FSIZE), RunFolder(tmp_path / "run")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        try:
+            with pytest.raises(CourseError, match=f"cannot write .*{file}: File too large"):
+                train(tiny_pixels(), run.path, None, "cpu", Filling())
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert run.step(RESUME) == 3 and not list(run.path.glob("*.partial"))
+    resumed = train(tiny_pixels(), run.path, device="cpu")
+    assert_same_run(resumed, train(tiny_pixels(), tmp_path / "unbroken", device="cpu"))
+
+
+def test_tensorboard_reads_each_step_once_after_a_resume(tmp_path, saving_every_step):
+    with pytest.raises(KeyboardInterrupt):
+        train(tiny_vit(), tmp_path / "run", monitor=Recorder(stop_at=4))
+    run = train(tiny_vit(), tmp_path / "run")
+    events = EventAccumulator(str(run.path / "tensorboard")).Reload()
+    for tag in ("loss", "perplexity", "learning_rate"):
+        logged = {record["step"]: record[tag] for record in run.history()}
+        assert [event.step for event in events.Scalars(tag)] == list(logged)
+        assert [e.value for e in events.Scalars(tag)] == pytest.approx(list(logged.values()))

@@ -169,7 +169,7 @@ def test_the_standalone_2016_release_lists_frames_and_has_grey_masks(davis):
         ("Annotations/480p/dog/00003.png", b"text", r"dog.00003\.png: not an image"),
         ("JPEGImages/480p/dog/00003.jpg", b"text", r"dog.00003\.jpg: not an image"),
         ("ImageSets/2017/val.txt", b"yeti", r"val\.txt lists yeti"),
-        ("ImageSets/2017/val.txt", b"\n", r"val\.txt lists no"),
+        ("ImageSets/2017/val.txt", b"\n", r"val\.txt lists nothing"),
         ("ImageSets/2017/val.txt", None, r"cannot read the split list .*val\.txt"),
     ],
 )

@@ -24,7 +24,7 @@ from course_lib.training.recipes import get_recipe
 from course_lib.training.run_folder import WEIGHTS
 from course_lib.training.scores import Tally
 from course_lib.training.sources import (
-    example_clips,
+    first_clips,
     train_source,
     training_views,
     validation_source,
@@ -101,7 +101,7 @@ def test_scores_are_the_metrics_of_whole_videos_from_several_starts(tmp_path, da
     )
     expected = []
     for seed, video in enumerate((0, 0, 1, 1)):
-        frames = example_clips(recipe, davis, 9, 99)[video]
+        frames = first_clips(recipe, validation_source(recipe, davis), 9, 99)[video]
         predicted = label_maps(segment(model, frames, CPU, seed).slot_attention, 32)
         true = torch.stack([label_view(ids, 32) for ids in source.instances(video)])
         whole = [metric(predicted[None], true[None])[0] for metric in (fg_ari, mbo)]

@@ -1,4 +1,4 @@
-"""A frozen backbone's features for every view, computed once and memory-mapped.
+"""A frozen backbone's features for every view, computed once and kept on disk.
 
 A cache file is the float16 array [view, patch, width] with no header. For videos a view is a
 frame, and its attention keys and any flow follow its features along the last axis. The name is a
@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from course_lib.data.clips import Clips
 from course_lib.data.views import Views
 from course_lib.errors import CourseError
+from course_lib.files import course_cache, writing
 
 DTYPE = np.dtype("<f2")
 DISK_SHARE = 0.8  # of the free space; checkpoints need the rest
@@ -28,7 +29,7 @@ PROBES = 4
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("COURSE_CACHE") or "~/.cache/course").expanduser() / "features"
+    return course_cache() / "features"
 
 
 def cache_key(views: Views | Clips, backbone: nn.Module, settings: str) -> str:
@@ -72,7 +73,7 @@ class FeatureCache:
         with FileLock(self.path.with_suffix(".lock")):
             if self.is_complete():
                 return
-            with self.partial.open("ab") as file:
+            with writing(self.partial), self.partial.open("ab") as file:
                 # Back to a whole batch, so that views are encoded in the same company as ever.
                 done = file.tell() // (row_size * batch_size) * batch_size
                 file.truncate(done * row_size)
@@ -88,5 +89,15 @@ class FeatureCache:
                 os.fsync(file.fileno())
             self.partial.replace(self.path)
 
-    def open(self) -> NDArray[np.float16]:
-        return np.memmap(self.path, DTYPE, mode="r", shape=self.shape)
+    def read(self, rows: NDArray[np.int_], pin_memory: bool = False) -> Tensor:
+        """[*rows.shape, patch, width], in one copy that other threads can work beside.
+
+        A memory map would count every page that it had touched as this process's memory.
+        """
+        batch = torch.empty(*rows.shape, *self.shape[1:], dtype=torch.half, pin_memory=pin_memory)
+        with self.path.open("rb", buffering=0) as file:
+            for row, place in zip(rows.flat, batch.view(rows.size, -1).numpy(), strict=True):
+                file.seek(int(row) * place.nbytes)
+                if file.readinto(place.data) != place.nbytes:
+                    raise CourseError(f"{self.path} was cut short; start again to rebuild it")
+        return batch

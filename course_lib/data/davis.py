@@ -6,7 +6,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from numpy.typing import NDArray
 
-from course_lib.data.files import check_all, find_images, opened_image
+from course_lib.data.files import check_all, find_images
+from course_lib.data.lists import read_list
+from course_lib.data.masks import read_mask, require_same_size
+from course_lib.data.reading import Reading
 from course_lib.data.video_source import LabelledVideos
 from course_lib.data.videos import FrameFolder, Videos
 from course_lib.errors import CourseError
@@ -15,7 +18,6 @@ RESOLUTIONS = ("480p", "Full-Resolution", "1080p")
 # The 2017 release has lists for 2016 too. The 2016 release names its lists after the resolution.
 LISTS = ("2017", "2016", "480p", "1080p")
 ANNOTATIONS = ("Annotations", "Annotations_unsupervised")
-VOID = 255
 
 
 def first_folder(parent: Path, names: tuple[str, ...]) -> Path:
@@ -32,35 +34,14 @@ def split_list(root: Path, split: str) -> Path:
 
 def sequence_names(file: Path) -> list[str]:
     """A line is a sequence's name, or in the 2016 release the paths of a frame and its mask."""
-    try:
-        entries = [
-            line.split()[0] for line in file.read_text("utf-8-sig").split("\n") if line.strip()
-        ]
-    except OSError as error:
-        raise CourseError(f"cannot read the split list {file}: {error.strerror}") from error
-    except UnicodeError as error:
-        raise CourseError(f"cannot read the split list {file}: it is not UTF-8 text") from error
-    if not entries:
-        raise CourseError(f"{file} lists no sequences")
+    entries = read_list(file)
     return list(dict.fromkeys(PurePosixPath(entry).parent.name or entry for entry in entries))
-
-
-def read_mask(file: Path) -> NDArray[np.int32]:
-    """2017's masks are palette images of ids. 2016's are grey, and 255 is their one object."""
-    with opened_image(file) as image:
-        if image.mode == "P":
-            ids = np.array(image, np.int32)
-            return np.where(ids == VOID, -1, ids)
-        grey = np.array(image.convert("L"), np.int32)
-        if image.mode.startswith("RGB") and not np.isin(grey, (0, 255)).all():
-            raise CourseError(f"{file} holds colours, not object ids: save it with its palette")
-        return grey
 
 
 class Davis(Videos):
     """The frames of one split. Training needs no masks."""
 
-    def __init__(self, root: Path, split: str) -> None:
+    def __init__(self, root: Path, reading: Reading, split: str = "train") -> None:
         self.frames_folder = first_folder(root / "JPEGImages", RESOLUTIONS)
         file, videos = split_list(root, split), []
         for name in sequence_names(file):
@@ -72,8 +53,11 @@ class Davis(Videos):
 
 
 class DavisValidation(Davis, LabelledVideos):
-    def __init__(self, root: Path) -> None:
-        super().__init__(root, "val")
+    """2017's masks are palette images of ids. 2016's are grey, and 255 is their one object."""
+
+    def __init__(self, root: Path, reading: Reading) -> None:
+        super().__init__(root, reading, "val")
+        self.protocol = {"dataset": "davis", "void": "ignored"}
         masks = first_folder(root, ANNOTATIONS) / self.frames_folder.name
         self.mask_folders = [masks / video.path.name for video in self.videos]
 
@@ -86,13 +70,7 @@ class DavisValidation(Davis, LabelledVideos):
             if frame.stem not in masks:
                 raise CourseError(f"the frame {frame} has no mask {folder / frame.stem}.png")
             ids = read_mask(masks[frame.stem])
-            with opened_image(frame) as image:
-                width, height = image.size
-            if ids.shape != (height, width):
-                raise CourseError(
-                    f"the mask {masks[frame.stem]} is {ids.shape[1]} x {ids.shape[0]} px, "
-                    f"but its frame is {width} x {height}"
-                )
+            require_same_size(ids, masks[frame.stem], frame)
             yield ids
 
     def check(self) -> None:

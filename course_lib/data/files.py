@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,8 +12,11 @@ from PIL import Image, ImageOps
 
 from course_lib.data.source import Picture, Source
 from course_lib.errors import CourseError
+from course_lib.threads import ahead
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif"}
+
+THREADS = 8
 
 Item = TypeVar("Item")
 
@@ -38,9 +40,14 @@ def opened_image(path: Path) -> Iterator[Image.Image]:
         raise CourseError(f"cannot read the image {path}: {reason}") from error
 
 
-def read_image(path: Path, upright: bool = True) -> Picture:
-    """The picture as a viewer shows it. Without `upright`, its EXIF rotation is left unapplied."""
+def read_image(path: Path, upright: bool = True, side: int | None = None) -> Picture:
+    """The picture as a viewer shows it. Without `upright`, its EXIF rotation is left unapplied.
+
+    With `side`, a JPEG may come smaller, down to a short side of that, which is far quicker.
+    """
     with opened_image(path) as stored:
+        if side is not None:
+            stored.draft(None, (side, side))
         image = ImageOps.exif_transpose(stored) if upright else stored
         if image.mode.startswith("I;16"):  # `convert` would clip 16-bit grey to white
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -75,8 +82,7 @@ def digest_files(paths: list[Path]) -> bytes:
         except OSError as error:
             raise CourseError(f"cannot read {path}: {error.strerror}") from error
 
-    with ThreadPoolExecutor() as pool:
-        return b"".join(pool.map(digest, paths))
+    return b"".join(ahead(digest, paths, THREADS))
 
 
 def check_all(read: Callable[[Item], object], items: Iterable[Item]) -> None:
@@ -89,11 +95,14 @@ def check_all(read: Callable[[Item], object], items: Iterable[Item]) -> None:
             return str(error)
         return None
 
-    with ThreadPoolExecutor(max_workers=8) as pool:
-        problems = list(filter(None, pool.map(problem, items)))
-    if problems:
+    if problems := list(filter(None, ahead(problem, items, THREADS))):
         more = [f"and {len(problems) - 5} more"] if len(problems) > 5 else []
         raise CourseError("\n".join(problems[:5] + more))
+
+
+def coco_id(path: Path) -> int | None:
+    """COCO names an image by its id, in twelve digits."""
+    return int(path.stem) if len(path.stem) == 12 and path.stem.isdecimal() else None
 
 
 class ImageFiles(Source):
@@ -107,6 +116,10 @@ class ImageFiles(Source):
 
     def image(self, index: int) -> Picture:
         return read_image(self.paths[index], self.upright)
+
+    @cached_property
+    def coco_ids(self) -> frozenset[int]:
+        return frozenset(filter(None, map(coco_id, self.paths)))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,6 +1,8 @@
 """What every dataset offers: images by index, and labels where it has them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +24,12 @@ class Dataset(ABC):
 
     name: str
     unit: str  # what it has `len` of
+    protocol: Mapping[str, str | int] = {}  # how its labels are read, for the record of a score
+
+    @cached_property
+    def coco_ids(self) -> frozenset[int]:
+        """Of its images that may be in COCO's validation set. A run is never scored on these."""
+        return frozenset()
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -44,7 +52,7 @@ class Source(Dataset):
 
 
 class LabelledSource(Source):
-    class_names: dict[int, str]
+    class_names: dict[int, str]  # empty where objects have no classes
 
     @abstractmethod
     def labels(self, index: int) -> Labels: ...

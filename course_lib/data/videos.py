@@ -21,14 +21,17 @@ def by_number(path: Path) -> list[str | int]:
 
 
 class FrameFolder:
-    def __init__(self, path: Path, files: list[Path], upright: bool = True) -> None:
-        self.path, self.files, self.upright = path, sorted(files, key=by_number), upright
+    def __init__(
+        self, path: Path, files: list[Path], upright: bool = True, side: int | None = None
+    ) -> None:
+        self.path, self.files = path, sorted(files, key=by_number)
+        self.upright, self.side = upright, side  # as for `read_image`
 
     def __len__(self) -> int:
         return len(self.files)
 
     def frames(self, start: int = 0) -> Iterator[Picture]:
-        return (read_image(file, self.upright) for file in self.files[start:])
+        return (read_image(file, self.upright, self.side) for file in self.files[start:])
 
     def check(self) -> None:
         first = None

@@ -1,6 +1,5 @@
 """From a submission to its marks."""
 
-import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from nbformat import NotebookNode
 from course_lib.errors import CourseError
 from course_lib.grading.assembly import assemble, is_untouched
 from course_lib.grading.submissions import Submission
+from course_lib.threads import cores
 
 try:
     from nbgrader.utils import determine_grade
@@ -95,8 +95,7 @@ def mark_all(
     submissions: Sequence[Submission], seconds: int = 30, jobs: int | None = None
 ) -> Generator[Marked, None, None]:
     """In order, with a kernel on each core, up to eight. seconds: the limit of one cell."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool, cancelled = ThreadPoolExecutor(jobs or min(cores or 1, 8)), Event()
+    pool, cancelled = ThreadPoolExecutor(jobs or min(cores(), 8)), Event()
     try:
         yield from pool.map(partial(mark, seconds=seconds, cancelled=cancelled), submissions)
     finally:

@@ -20,6 +20,10 @@ class ImageOutput(NamedTuple):
     decoded: Decoded
     losses: dict[str, Tensor]  # the objective is their sum
 
+    @property
+    def bottom_up_slots(self) -> Tensor:
+        return self.grouped.bottom_up.slots.flatten(0, 1)
+
 
 class ImageModel(SlotModel):
     """Call it as `model(model.backbone(images))`."""

@@ -38,6 +38,11 @@ class VideoOutput(NamedTuple):
     tracked: Tracked
     losses: dict[str, Tensor]  # weighted: the objective is their sum
 
+    @property
+    def bottom_up_slots(self) -> Tensor:
+        slots = [frame.bottom_up.slots for frame in self.tracked.frames]
+        return torch.stack(slots, dim=1).flatten(0, 2)
+
 
 class VideoModel(SlotModel):
     """Features, keys and flow are all [batch, time, patch, ...]."""

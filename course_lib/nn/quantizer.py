@@ -25,7 +25,8 @@ class VectorQuantizer(nn.Module):
     no slot chose for `revive_after` steps is replaced by a current slot. With `ema_decay`, codes
     follow a moving average of their slots and the optimiser leaves them alone.
 
-    Nothing here branches on a tensor's value, so a GPU never waits for the host.
+    Where a step's batch comes in parts, set `updates_itself` to false, and call `update` with all
+    of its slots. Nothing here branches on a tensor's value, so a GPU never waits for the host.
     """
 
     filled: Tensor
@@ -38,6 +39,7 @@ class VectorQuantizer(nn.Module):
         super().__init__()
         self.revive_after = revive_after
         self.ema_decay = ema_decay
+        self.updates_itself = True
         self.codebook = nn.Parameter(torch.zeros(size, width), requires_grad=ema_decay is None)
         self.register_buffer("filled", torch.zeros(size, dtype=torch.bool))
         self.register_buffer("idle_steps", torch.zeros(size, dtype=torch.long))
@@ -46,15 +48,20 @@ class VectorQuantizer(nn.Module):
     def forward(self, slots: Tensor) -> Quantized:
         """slots: [batch, slot, width]"""
         flat = slots.detach().flatten(end_dim=-2)
-        if self.training:
+        if self.training and self.updates_itself:
             self.seed_unused_codes(flat)
         indices = self.nearest(flat)
         codes = functional.embedding(indices, self.codebook)
         loss = functional.mse_loss(codes, flat)
-        if self.training:
+        if self.training and self.updates_itself:
             self.record_use(flat, indices)
         straight_through = codes.detach().view_as(slots) + (slots - slots.detach())
         return Quantized(straight_through, indices.view(slots.shape[:-1]), loss)
+
+    def update(self, slots: Tensor) -> None:
+        """slots: [slot, width], of one whole step."""
+        self.seed_unused_codes(slots)
+        self.record_use(slots, self.nearest(slots))
 
     @torch.no_grad()
     def nearest(self, slots: Tensor) -> Tensor:

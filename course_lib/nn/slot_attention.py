@@ -6,6 +6,7 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
+from course_lib.nn.gru import GRUCell
 from course_lib.nn.mlp import feed_forward
 from course_lib.nn.modulation import Modulation
 
@@ -42,7 +43,7 @@ class SlotAttention(nn.Module):
         self.to_query = nn.Linear(width, width, bias=False)
         self.to_key = nn.Linear(width, width, bias=False)
         self.to_value = nn.Linear(width, width, bias=False)
-        self.gru = nn.GRUCell(width, width)
+        self.gru = GRUCell(width, width)
         self.mlp = None if mlp_width is None else feed_forward(width, mlp_width)
 
     def forward(

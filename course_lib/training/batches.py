@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
-import torch
 from torch.utils.data import Dataset, default_collate
 
-from course_lib.data.cache import FeatureCache
 from course_lib.data.clips import Clips
 from course_lib.data.views import Draw, Sample, Views
+from course_lib.training.team import Team
 
 ENCODING_BATCH = 16
 
@@ -17,8 +16,9 @@ ENCODING_BATCH = 16
 class Order:
     """Which views each step sees: shuffled epochs, as a function of the step and the seed alone."""
 
-    def __init__(self, views: int, batch_size: int, seed: int) -> None:
+    def __init__(self, views: int, batch_size: int, seed: int, team: Team | None = None) -> None:
         self.views, self.batch_size, self.seed = views, batch_size, seed
+        self.team = team or Team()
         self.epoch = -1
         self.shuffled = np.arange(0)
 
@@ -33,8 +33,10 @@ class Order:
         return indices
 
     def draws(self, step: int) -> list[Draw]:
+        """This process's share of the step."""
         places, moments = np.random.default_rng([self.seed, step, 1]).random((2, self.batch_size))
-        return list(map(Draw, self(step), places, moments))
+        share = self.batch_size // self.team.size
+        return list(map(Draw, self(step), places, moments))[self.team.rank * share :][:share]
 
 
 class InOrder(Dataset[Sample]):
@@ -53,17 +55,10 @@ class InOrder(Dataset[Sample]):
 
 
 class Steps(Dataset[Sample]):
-    """Item n is the batch of step n: rows of the cache if there is one, and else images."""
+    """Item n is the images of step n."""
 
-    def __init__(self, views: Views | Clips, order: Order, cache: FeatureCache | None) -> None:
-        self.views, self.order, self.cache = views, order, cache
-        self.rows: np.ndarray | None = None  # opened by each worker: pickling would copy it
+    def __init__(self, views: Views | Clips, order: Order) -> None:
+        self.views, self.order = views, order
 
     def __getitem__(self, step: int) -> Sample:
-        draws = self.order.draws(step)
-        if self.cache is None:
-            return default_collate([self.views.sample(draw) for draw in draws])
-        if self.rows is None:
-            self.rows = self.cache.open()
-        rows = np.array([self.views.rows(draw) for draw in draws])
-        return {"cached": torch.from_numpy(self.rows[rows])}
+        return default_collate([self.views.sample(draw) for draw in self.order.draws(step)])

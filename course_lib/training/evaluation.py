@@ -1,19 +1,24 @@
 """Scores a run on a validation split, beside two baselines."""
 
+import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from course_lib.data.source import LabelledSource
 from course_lib.errors import CourseError
+from course_lib.files import write_whole
 from course_lib.models.image import ImageModel
 from course_lib.models.video import VideoModel
 from course_lib.training.hardware import Hardware
 from course_lib.training.image_scoring import score_images
 from course_lib.training.inference import Known
-from course_lib.training.loading import load_model
+from course_lib.training.launch import launch
+from course_lib.training.loading import restore_model
 from course_lib.training.monitor import Monitor
 from course_lib.training.recipe import Masks
-from course_lib.training.run_folder import RunFolder
+from course_lib.training.run_folder import SCORES, RunFolder
 from course_lib.training.scores import Evaluation
 from course_lib.training.sources import validation_source
 from course_lib.training.video_scoring import score_videos
@@ -27,6 +32,8 @@ def evaluate(
     monitor: Monitor | None = None,
     chunk_frames: int | None = None,
     known: Known | None = None,
+    *,
+    processes: int = 1,
 ) -> Evaluation:
     """Score the validation split of `data`, by default that of the run's own data.
 
@@ -34,9 +41,15 @@ def evaluate(
     """
     folder, monitor = RunFolder.find(run), monitor or Monitor()
     recipe, step = folder.recipe(), folder.step()
+    if processes != 1:
+        job = partial(evaluate, run, data, masks, device, chunk_frames=chunk_frames)
+        return launch(job, processes, monitor)
+    # A run that was trained in bf16 is still scored at a usable speed on a CPU without it.
+    hardware = Hardware.choose(device, "fp32" if recipe.precision == "fp32" else "auto").in_team()
+    monitor = monitor if hardware.team.leads else Monitor()
     if data is None and (data := folder.data()) is not None and not data.exists():
         raise CourseError(f"{run} was trained on data that is not here ({data}); give a dataset")
-    source = validation_source(recipe, data)
+    source = validation_source(recipe, data, monitor, folder.trained_on())
     if source is None:
         example = "DAVIS" if recipe.medium == "video" else "COCO"
         raise CourseError(
@@ -48,9 +61,7 @@ def evaluate(
     if chunk_frames is not None and (recipe.medium != "video" or chunk_frames < 1):
         raise CourseError("chunks are for a video model, and have 1 frame or more")
     recipe = replace(recipe, evaluation=replace(recipe.evaluation, masks=masks))
-    # A run that was trained in bf16 is still scored at a usable speed on a CPU without it.
-    hardware = Hardware.choose(device, "fp32" if recipe.precision == "fp32" else "auto")
-    model = load_model(run, device)
+    model = restore_model(folder, recipe, hardware)
 
     if isinstance(source, LabelledSource):
         assert isinstance(model, ImageModel)
@@ -72,8 +83,23 @@ def evaluate(
         "mask_size": recipe.evaluation.mask_size,
         "crop": "centre",
         "background": "not an object",
+        **source.protocol,
         **tallies.protocol,
         "precision": "bf16" if hardware.bf16 else "fp32",
     }
     means = {name: tally.means() for name, tally in tallies.methods.items()}
     return Evaluation(recipe.name, step, protocol, means.pop("model"), means, tallies.sightings)
+
+
+def stored_scores(
+    run: RunFolder,
+    device: str | None = None,
+    monitor: Monitor | None = None,
+    known: Known | None = None,
+    processes: int = 1,
+) -> dict[str, Any]:
+    """A finished run's scores on its own data. They are worked out once, and kept in its folder."""
+    if not (run.path / SCORES).exists():
+        result = evaluate(run.path, None, None, device, monitor, None, known, processes=processes)
+        write_whole(run.path / SCORES, json.dumps(result.as_json(), indent=2).encode())
+    return run.scores()

@@ -1,9 +1,11 @@
 """Brings a backbone's output to the training loop, from the cache or straight from images."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from importlib.metadata import version
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
@@ -14,13 +16,15 @@ from course_lib.data.clips import Clips
 from course_lib.data.video_source import VideosWithFlow
 from course_lib.data.views import Sample, Views
 from course_lib.nn.backbone import FrozenViT, Pixels
+from course_lib.threads import ahead
 from course_lib.training.batches import ENCODING_BATCH, InOrder, Order, Steps
+from course_lib.training.encoding import encode
 from course_lib.training.hardware import Hardware
 from course_lib.training.monitor import Monitor
 from course_lib.training.recipe import Recipe
 
 Batch = dict[str, Tensor]  # a model's arguments: "features", and for videos "keys" and any "flow"
-CPU_IMAGES = 16  # encoded at once; the activations of many more fall out of a CPU's caches
+READING_THREADS = 4
 
 
 class Feed:
@@ -42,11 +46,15 @@ class Feed:
             self.widths["keys"] = backbone.width
             self.widths |= {"flow": 2} if isinstance(views.source, VideosWithFlow) else {}
             self.rows_per_step *= views.length
+        self.copier = torch.cuda.Stream(hardware.device) if hardware.device.type == "cuda" else None
         self.cache = self.choose_cache()
-        if self.cache is None or not self.cache.is_complete():
+        if hardware.team.leads and not (self.cache and self.cache.is_complete()):
             views.source.check()
-            if self.cache is not None:
+        # The leader goes first. The others find the cache built, unless their disk is another.
+        for my_turn in (hardware.team.leads, not hardware.team.leads):
+            if my_turn and self.cache is not None and not self.cache.is_complete():
                 self.cache.build(self.encode_from, ENCODING_BATCH)
+            hardware.team.wait()
 
     def choose_cache(self) -> FeatureCache | None:
         rows = self.views.row_count
@@ -72,49 +80,54 @@ class Feed:
     def encode_from(self, first: int) -> Iterator[Tensor]:
         rows = self.views.row_count
         with self.monitor.progress("Encoding", first, rows, "view") as advance:
-            for batch in self.batches(InOrder(self.views), range(first, rows, ENCODING_BATCH)):
+            samples = self.load(InOrder(self.views), range(first, rows, ENCODING_BATCH))
+            for batch in map(self.finish, samples):
                 yield torch.cat([batch[name] for name in self.widths], dim=-1)
                 advance(len(batch["features"]))
 
-    def steps(self, steps: Sequence[int]) -> Iterator[Batch]:
-        """In float32 and on the device, for each of `steps`."""
-        order = Order(len(self.views), self.recipe.optimiser.batch_size, self.recipe.seed)
-        return self.batches(Steps(self.views, order, self.cache), steps)
+    def steps(self, steps: Sequence[int], whole: bool = False) -> Iterator[Batch]:
+        """In float32 and on the device: this process's share of each step, or the `whole` of it."""
+        team = None if whole else self.hardware.team
+        order = Order(len(self.views), self.recipe.optimiser.batch_size, self.recipe.seed, team)
+        if self.cache is None:
+            return map(self.finish, self.load(Steps(self.views, order), steps))
+        rows = (np.array([self.views.rows(draw) for draw in order.draws(step)]) for step in steps)
+        read = partial(self.cache.read, pin_memory=self.copier is not None)
+        threads = min(self.hardware.loader_workers, READING_THREADS)
+        return (self.finish({"cached": cached}) for cached in ahead(read, rows, threads))
 
     def sample(self, views: int) -> Tensor:
         """The features of the first steps, enough of them to hold this many views."""
         steps = math.ceil(min(views, self.views.row_count) / self.rows_per_step)
-        return torch.cat([batch["features"] for batch in self.steps(range(steps))])
+        return torch.cat([batch["features"] for batch in self.steps(range(steps), whole=True)])
 
-    def batches(self, samples: Dataset[Sample], keys: Sequence[int]) -> Iterator[Batch]:
-        loader = DataLoader(
+    def load(self, samples: Dataset[Sample], keys: Sequence[int]) -> Iterable[Sample]:
+        return DataLoader(
             samples,
             batch_size=None,
             sampler=keys,
             num_workers=self.hardware.loader_workers,
-            pin_memory=self.hardware.device.type == "cuda",
+            pin_memory=self.copier is not None,
             generator=torch.Generator(),  # or else it would draw from the model's random numbers
         )
-        for sample in loader:
-            batch = {
-                name: part.to(self.hardware.device, non_blocking=loader.pin_memory)
-                for name, part in sample.items()
-            }
-            if "cached" in batch:
-                parts = batch["cached"].split(list(self.widths.values()), dim=-1)
-                batch = dict(zip(self.widths, parts, strict=True))
-            else:
-                batch |= self.encode(batch.pop("images"))
-            yield {name: part.float() for name, part in batch.items()}
 
-    def encode(self, images: Tensor) -> Batch:
-        """images: uint8 [batch, 3, size, size] or [batch, time, 3, size, size]."""
-        with self.hardware.autocast():
-            if "keys" not in self.widths:
-                return {"features": self.backbone(images)}
-            assert isinstance(self.backbone, FrozenViT)
-            frames = images.flatten(end_dim=-4)
-            chunks = frames.split(CPU_IMAGES if frames.is_cpu else len(frames))
-            parts = zip(*map(self.backbone.features_and_keys, chunks), strict=True)
-        features, keys = (torch.cat(part).unflatten(0, images.shape[:-3]) for part in parts)
-        return {"features": features, "keys": keys}
+    def to_device(self, tensor: Tensor) -> Tensor:
+        """On CUDA, the copy runs beside the step before, and the host waits for neither."""
+        if self.copier is None:
+            return tensor.to(self.hardware.device)
+        with torch.cuda.stream(self.copier):
+            tensor = tensor.to(self.hardware.device, non_blocking=True)
+        computing = torch.cuda.current_stream(self.hardware.device)
+        computing.wait_stream(self.copier)
+        tensor.record_stream(computing)
+        return tensor
+
+    def finish(self, sample: Sample) -> Batch:
+        batch = {name: self.to_device(part) for name, part in sample.items()}
+        if "cached" in batch:
+            parts = batch["cached"].split(list(self.widths.values()), dim=-1)
+            batch = dict(zip(self.widths, parts, strict=True))
+        else:
+            parts = encode(self.backbone, batch.pop("images"), self.hardware, "keys" in self.widths)
+            batch |= dict(zip(self.widths, parts, strict=False))
+        return {name: part.float() for name, part in batch.items()}

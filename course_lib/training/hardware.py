@@ -1,13 +1,14 @@
 """Picks the device, and the precision that is fast on it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 
 from course_lib.errors import CourseError
+from course_lib.threads import cores
+from course_lib.training.team import Team, join
 
 
 def has_fast_bf16(device: torch.device) -> bool:
@@ -24,6 +25,7 @@ def has_fast_bf16(device: torch.device) -> bool:
 class Hardware:
     device: torch.device
     bf16: bool
+    team: Team = field(default_factory=Team)
 
     @classmethod
     def choose(cls, device: str | None = None, precision: str = "auto") -> "Hardware":
@@ -38,16 +40,21 @@ class Hardware:
         chosen = torch.device(device or available[0])
         return cls(chosen, has_fast_bf16(chosen) if precision == "auto" else precision == "bf16")
 
+    def in_team(self) -> "Hardware":
+        """Under torchrun, this process's share of it. Every process must call this."""
+        team, device = join(self.device)
+        return Hardware(device, self.bf16, team)
+
     def __str__(self) -> str:
-        return f"{self.device} in {'bf16' if self.bf16 else 'fp32'}"
+        """The same in every process of a team."""
+        return f"{self.device.type} in {'bf16' if self.bf16 else 'fp32'}"
 
     @property
     def loader_workers(self) -> int:
         """On a CPU, workers would only take cores from the model."""
         if self.device.type == "cpu":
             return 0
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(8, (cores or 1) - 1)
+        return max(min(16, cores() // self.team.neighbours - 1), 0)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
@@ -61,7 +68,10 @@ class Hardware:
             yield
 
     def seed(self, seed: int) -> None:
-        if self.device.type == "cpu":
-            torch.default_generator.manual_seed(seed)  # `manual_seed` also queues work for GPUs
-        else:
-            torch.manual_seed(seed)
+        """Only the CPU and this device: `torch.manual_seed` queues work for every kind of GPU."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            with torch.cuda.device(self.device):
+                torch.cuda.manual_seed(seed)
+        elif self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)

@@ -34,10 +34,11 @@ def score_images(
     known: Known | None = None,
 ) -> Tallies:
     size, slots = recipe.evaluation.mask_size, recipe.model.slots.count
-    tallies = Tallies({"unit": "image", "crowds": "kept", "overlaps": "ignored"}, len(source))
+    tallies = Tallies({"unit": "image"})
     batches = InOrder(plain_views(recipe, source))
+    team = hardware.team
     with monitor.progress("Scoring", 0, len(source), "image") as advance:
-        for first in range(0, len(source), ENCODING_BATCH):
+        for first in range(0, len(source), ENCODING_BATCH)[team.rank :: team.size]:
             segmented = segment(model, batches[first]["images"], hardware, first, known)
             indices = range(first, first + len(segmented.images))
             instances, classes = true_maps(source, indices, size)
@@ -50,6 +51,8 @@ def score_images(
                 tables = list(contingency_tables(predicted, instances))
                 tally = tallies.methods[method]
                 tally.add(tables)
+                if not source.class_names:
+                    continue
                 pairs = zip(contingency_tables(predicted, classes), tables, strict=True)
                 tally.add((by_class for by_class, t in pairs if len(t) > 1), {"mbo": "mbo_class"})
                 if method == "model" and segmented.codes is not None:
@@ -57,5 +60,6 @@ def score_images(
                         indices, tables, instances, classes, segmented.codes, strict=True
                     ):
                         tallies.sightings.extend(sightings(*one))
-            advance(len(indices))
-    return tallies
+            tallies.samples += len(indices)
+            advance(min(team.size * ENCODING_BATCH, len(source) - first))
+    return tallies.pooled(team)

@@ -15,6 +15,7 @@ from course_lib.models.config import ViT
 from course_lib.models.grouping import Grouped
 from course_lib.models.image import ImageModel
 from course_lib.models.video import VideoModel
+from course_lib.training.encoding import encode
 from course_lib.training.hardware import Hardware
 from course_lib.training.recipe import Masks
 
@@ -54,7 +55,7 @@ def inferring(model: nn.Module, hardware: Hardware, seed: int = 0) -> Iterator[N
         model.train(was_training)
 
 
-def encode(
+def backbone_outputs(
     model: ImageModel | VideoModel, images: Tensor, hardware: Hardware, known: Known | None = None
 ) -> tuple[Tensor, ...]:
     """The backbone's features in float32, and for a video model its keys too."""
@@ -63,13 +64,9 @@ def encode(
         pixels = hashlib.sha256(images.cpu().contiguous().numpy().data).hexdigest()
         key = f"{encoder.name} {encoder.pretrained} {video} {hardware} {images.shape} {pixels}"
         if key not in known:
-            known[key] = tuple(part.clone() for part in encode(model, images, hardware))
+            known[key] = encode(model.backbone, images, hardware, video)
         return known[key]
-    images = images.to(hardware.device)
-    with hardware.autocast():
-        if isinstance(model, VideoModel):
-            return tuple(part.float() for part in model.backbone.features_and_keys(images))
-        return (model.backbone(images).float(),)
+    return encode(model.backbone, images, hardware, video)
 
 
 def collect(images: Tensor, features: Tensor, masks: Tensor, groups: list[Grouped]) -> Segmented:
@@ -92,7 +89,7 @@ def segment(
         chunks = zip(*segment_video(model, images, hardware, seed, known), strict=True)
         joined: list[Any] = [None if parts[0] is None else torch.cat(parts) for parts in chunks]
         return Segmented(*joined)
-    (features,) = encode(model, images, hardware, known)
+    (features,) = backbone_outputs(model, images, hardware, known)
     with inferring(model, hardware, seed):
         grouped, decoded, _ = model(features)
     return collect(images, features, decoded.masks, [grouped])
@@ -112,7 +109,7 @@ def segment_video(
     remaining, memory = iter(frames), None
     while chunk := list(islice(remaining, STREAM_FRAMES)):
         images = torch.stack(chunk)
-        features, keys = encode(model, images, hardware, known)
+        features, keys = backbone_outputs(model, images, hardware, known)
         with inferring(model, hardware, seed):
             tracked = model.track(model.target(features)[None], keys[None], memory)
         memory = tracked.memory

@@ -7,9 +7,8 @@ from torch import Tensor, nn
 
 from course_lib.metrics import fg_ari, mbo
 from course_lib.training.allocator import keep_freed_memory
-from course_lib.training.batches import ENCODING_BATCH
 from course_lib.training.hardware import Hardware
-from course_lib.training.inference import encode, label_maps
+from course_lib.training.inference import backbone_outputs, label_maps
 from course_lib.training.loading import Model, restore_model
 from course_lib.training.run_folder import SHIPPED, RunFolder
 from course_lib.training.smoke import without_downloads
@@ -24,10 +23,7 @@ def shipped_model(name: str) -> Model:
 
 def run_backbone(model: Model, images: Tensor) -> Tensor | tuple[Tensor, ...]:
     """uint8 [..., 3, size, size] to features [..., patch, width]; for a video model, keys too."""
-    hardware = Hardware.choose("cpu")
-    chunks = images.flatten(end_dim=-4).split(ENCODING_BATCH)
-    parts = zip(*(encode(model, chunk, hardware) for chunk in chunks), strict=True)
-    outputs = tuple(torch.cat(part).unflatten(0, images.shape[:-3]) for part in parts)
+    outputs = backbone_outputs(model, images, Hardware.choose("cpu"))
     return outputs if len(outputs) > 1 else outputs[0]
 
 

@@ -2,22 +2,23 @@
 
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from course_lib.errors import CourseError
-from course_lib.nn.quantizer import perplexity
+from course_lib.training.board import Board
 from course_lib.training.feed import Feed
 from course_lib.training.hardware import Hardware
-from course_lib.training.inference import Segmented, segment
-from course_lib.training.learner import Learner, learning_rate
+from course_lib.training.inference import segment
+from course_lib.training.launch import launch
+from course_lib.training.learner import Learner
 from course_lib.training.loading import build_model, trained_weights
-from course_lib.training.monitor import Monitor, Record
+from course_lib.training.meter import Meter
+from course_lib.training.monitor import Monitor, Preview
+from course_lib.training.objective import compiles
 from course_lib.training.recipe import Recipe
 from course_lib.training.run_folder import RESUME, WEIGHTS, RunFolder
 from course_lib.training.sources import (
@@ -27,7 +28,7 @@ from course_lib.training.sources import (
     validation_source,
 )
 
-SAVE_SECONDS = 60.0
+SAVE_SECONDS = 60.0  # or this many times what a save takes, if that is over a second
 COMPONENT_VIEWS = 512  # how many views the principal components are fitted to
 PREVIEWS = 6
 
@@ -38,50 +39,95 @@ def train(
     data: str | Path | None = None,
     device: str | None = None,
     monitor: Monitor | None = None,
+    *,
+    processes: int = 1,
+    accumulate: int = 1,
+    compile: bool | None = None,
 ) -> RunFolder:
-    """Train `recipe` into the folder `output`, or go on with the run that is there."""
+    """Train `recipe` into the folder `output`, or go on with the run that is there.
+
+    The recipe's batch is shared by `processes`, one for each GPU, and each takes its share in
+    `accumulate` parts. By default, a long run on CUDA is compiled.
+    """
     monitor = monitor or Monitor()
-    run, folder = RunFolder(output), None if data is None else Path(data).expanduser()
     recipe.check()
-    hardware = Hardware.choose(device, recipe.precision)
-    source = train_source(recipe, folder)
+    if processes != 1:
+        job = partial(train, recipe, output, data, device, accumulate=accumulate, compile=compile)
+        return launch(job, processes, monitor)
+    hardware = Hardware.choose(device, recipe.precision).in_team()
+    team = hardware.team
+    require_equal_parts(recipe, team.size, accumulate)
+    monitor = monitor if team.leads else Monitor()
+    run, folder = RunFolder(output), None if data is None else Path(data).expanduser()
+    source = train_source(recipe, folder, monitor)
     run.require_usable(recipe, source.fingerprint)
     if run.step() == recipe.steps:
         monitor.say(f"This run has finished its {recipe.steps:,} steps.")
         return run
-    if (validation := validation_source(recipe, folder)) is not None:
+    validation = validation_source(recipe, folder, monitor, source.coco_ids)
+    if validation is not None and team.leads:
         validation.check()
 
-    with run.locked(), hardware.seeded(recipe.seed):
+    with run.locked() if team.leads else nullcontext(), hardware.seeded(recipe.seed):
+        team.wait()
         run.require_usable(recipe, source.fingerprint)  # another process may have got here first
         if run.step() and not run.step(RESUME):
             raise CourseError(f"{run.path} has weights but no {RESUME}, so it can't be resumed")
+        steps_done = run.step(RESUME)
+        if len(set(team.collect((steps_done, source.fingerprint)))) > 1:
+            raise CourseError(f"the machines don't all see the same {run.path} and the same data")
+        state = run.load(RESUME) if steps_done else {}
         model = build_model(recipe, hardware)
-        learner = Learner(model, recipe, hardware)
         views = training_views(recipe, source, model.backbone.side)
         amount = f"{len(source):,} {source.unit}{'s' * (len(source) != 1)}"
-        monitor.say(f"{recipe.name}: {amount} from {source.name}, on {hardware}.")
-        if steps_done := run.step(RESUME):
-            learner.restore(run.load(RESUME), steps_done, run.path / RESUME)
-            monitor.say(f"Resuming after step {steps_done:,}.")
+        shared = f", in {team.size} processes" * (team.size > 1)
+        monitor.say(f"{recipe.name}: {amount} from {source.name}, on {hardware}{shared}.")
 
         feed = Feed(views, model.backbone, recipe, hardware, monitor)
         if model.components is not None and not steps_done:
             model.components.fit(feed.sample(COMPONENT_VIEWS))
-        run.write_manifest(recipe, folder, source.fingerprint)
+            team.follow(*model.components.buffers())
+        compile = compiles(recipe, hardware) if compile is None else compile
+        if compile:
+            monitor.say("The first steps compile the model; --no-compile trains without that.")
+        learner = Learner(model, recipe, hardware, accumulate, compile)
+        if steps_done:
+            learner.restore(state, steps_done, run.path / RESUME)
+            state.clear()
+            monitor.say(f"Resuming after step {steps_done:,}.")
+        if team.leads:
+            run.write_manifest(recipe, folder, source)
 
-        images = first_images(recipe, validation or source, PREVIEWS)
-        take_steps(learner, feed, run, monitor, partial(segment, model, images, hardware))
+        preview = partial(segment, model, first_images(recipe, validation or source, PREVIEWS))
+        try:
+            take_steps(learner, feed, run, monitor, partial(preview, hardware))
+        except torch.OutOfMemoryError as error:
+            raise CourseError(
+                f"the GPU ran out of memory. Go on with --accumulate {2 * accumulate}, which "
+                "takes the same batch in smaller parts."
+            ) from error
+        team.wait()
     return run
 
 
+def require_equal_parts(recipe: Recipe, processes: int, accumulate: int) -> None:
+    if not isinstance(accumulate, int) or accumulate < 1:
+        raise CourseError(f"accumulate must be a whole number above 0, not {accumulate!r}")
+    if recipe.optimiser.batch_size % (processes * accumulate):
+        raise CourseError(
+            f"a batch of {recipe.optimiser.batch_size} can't be cut into {processes * accumulate} "
+            f"equal parts (processes: {processes}, accumulate: {accumulate})"
+        )
+
+
 def take_steps(
-    learner: Learner, feed: Feed, run: RunFolder, monitor: Monitor, preview: Callable[[], Segmented]
+    learner: Learner, feed: Feed, run: RunFolder, monitor: Monitor, preview: Preview
 ) -> None:
-    first, last = learner.steps_done, learner.recipe.steps
-    history = run.rewind_history(first)
+    first, last, leads = learner.steps_done, learner.recipe.steps, learner.hardware.team.leads
+    if leads:
+        history, board = run.rewind_history(first), Board(run.path, first)
     log_every = min(max(last // 100, 1), 200)
-    saved_at = time.monotonic()
+    next_save = time.monotonic() + SAVE_SECONDS
     meter = Meter()
     with monitor.progress("Training", first, last, "step") as advance:
         for batch in feed.steps(range(first, last)):
@@ -89,16 +135,21 @@ def take_steps(
             meter.add(learner.step(batch))
             advance(1)
             if learner.steps_done % log_every == 0 or learner.steps_done == last:
-                history.append(meter.record(learner))
-                if not math.isfinite(history[-1]["loss"]):
+                record = meter.record(learner)
+                if not math.isfinite(record["loss"]):
                     raise diverged(learner, run)
-                run.append(history[-1])
-                monitor.update(history, preview)
+                if leads:
+                    history.append(record)
+                    run.append(record)
+                    board.add(record)
+                    monitor.update(history, preview)
                 meter = Meter()
-            if time.monotonic() - saved_at >= SAVE_SECONDS:
+            if leads and (started := time.monotonic()) >= next_save:
                 save(learner, run)
-                saved_at = time.monotonic()
-    save(learner, run)
+                next_save = time.monotonic() + SAVE_SECONDS * max(time.monotonic() - started, 1)
+            meter.wait_for_data()
+    if leads:
+        save(learner, run)
 
 
 def save(learner: Learner, run: RunFolder) -> None:
@@ -106,42 +157,20 @@ def save(learner: Learner, run: RunFolder) -> None:
     if not all(tensor.isfinite().all() for tensor in state.values()):
         raise diverged(learner, run)
     # The first file is complete in itself, so a stop between the two loses nothing.
-    run.save(RESUME, learner.steps_done, state)
-    run.save(WEIGHTS, learner.steps_done, trained_weights(learner.model))
+    try:
+        run.save(RESUME, learner.steps_done, state)
+        run.save(WEIGHTS, learner.steps_done, trained_weights(learner.model))
+    except CourseError as error:
+        raise CourseError(f"{error}. {kept(run)}The same command goes on with the run.") from error
+
+
+def kept(run: RunFolder) -> str:
+    step = run.step(RESUME)
+    return f"The checkpoint of step {step:,} is kept. " if step else ""
 
 
 def diverged(learner: Learner, run: RunFolder) -> CourseError:
-    kept = f"The checkpoint of step {run.step():,} is kept. " if run.step() else ""
     return CourseError(
-        f"the loss was no longer finite by step {learner.steps_done:,}. {kept}"
+        f"the loss was no longer finite by step {learner.steps_done:,}. {kept(run)}"
         "Try a lower optimiser.learning_rate."
     )
-
-
-class Meter:
-    """Averages the steps between two records of the log."""
-
-    def __init__(self) -> None:
-        self.losses: dict[str, list[Tensor]] = defaultdict(list)
-        self.started = self.stepped = time.perf_counter()
-        self.waited = 0.0
-
-    def data_arrived(self) -> None:
-        self.waited += time.perf_counter() - self.stepped
-
-    def add(self, losses: dict[str, Tensor]) -> None:
-        for name, loss in losses.items():
-            self.losses[name].append(loss)
-        self.stepped = time.perf_counter()
-
-    def record(self, learner: Learner) -> Record:
-        means = {name: float(torch.stack(losses).mean()) for name, losses in self.losses.items()}
-        record: Record = {"step": learner.steps_done, "loss": sum(means.values()), **means}
-        if (quantizer := learner.model.grouping.quantizer) is not None:
-            record["perplexity"] = float(perplexity(quantizer.usage))
-        steps = max(map(len, self.losses.values()))
-        return record | {
-            "learning_rate": learning_rate(learner.recipe, learner.steps_done - 1),
-            "step_seconds": (time.perf_counter() - self.started) / steps,
-            "data_seconds": self.waited / steps,
-        }

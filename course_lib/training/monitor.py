@@ -2,15 +2,18 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
+
+from course_lib.progress import Advance, silent
 
 if TYPE_CHECKING:
     from course_lib.training.inference import Segmented
 
 Record = dict[str, float]
+Preview = Callable[[], "Segmented"]  # segments a few images, at some cost
 
 
 class Monitor:
@@ -19,15 +22,13 @@ class Monitor:
     def say(self, message: str) -> None:
         """One line of news."""
 
-    @contextmanager
     def progress(
         self, task: str, done: int, total: int, unit: str
-    ) -> Iterator[Callable[[int], object]]:
-        """Yields a function to call with each amount of work that is finished."""
-        yield lambda amount: None
+    ) -> AbstractContextManager[Advance]:
+        return silent(task, done, total, unit)
 
-    def update(self, history: list[Record], preview: Callable[[], "Segmented"]) -> None:
-        """Called after each new record. `preview` segments a few images, at some cost."""
+    def update(self, history: list[Record], preview: Preview | None) -> None:
+        """Called after each new record. There is no preview of a model in other processes."""
 
 
 class TerminalMonitor(Monitor):
@@ -39,13 +40,12 @@ class TerminalMonitor(Monitor):
         tqdm.write(message, file=sys.stderr)
 
     @contextmanager
-    def progress(
-        self, task: str, done: int, total: int, unit: str
-    ) -> Iterator[Callable[[int], object]]:
+    def progress(self, task: str, done: int, total: int, unit: str) -> Iterator[Advance]:
         interval = 0.2 if sys.stderr.isatty() else 30  # a log file keeps every redraw
-        with tqdm(desc=task, initial=done, total=total, unit=unit, mininterval=interval) as bar:
+        style = {"unit": "B", "unit_scale": True} if unit == "byte" else {"unit": unit}
+        with tqdm(desc=task, initial=done, total=total, mininterval=interval, **style) as bar:
             self.bar = bar
             yield bar.update
 
-    def update(self, history: list[Record], preview: Callable[[], "Segmented"]) -> None:
+    def update(self, history: list[Record], preview: Preview | None) -> None:
         self.bar.set_postfix(loss=f"{history[-1]['loss']:.4f}", refresh=False)

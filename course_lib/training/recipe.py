@@ -31,6 +31,7 @@ class Data:
 @dataclass(frozen=True)
 class ImageData(Data):
     scenes: Literal["shapes", "things"] | None = None  # generated when no folder is given
+    split_validation: bool = False  # without COCO's training set, use most of its validation set
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Optimiser:
     learning_rate: float = 4e-4
     warmup_steps: int = 10_000
     half_life: int | None = 100_000
+    decay_from_start: bool = False  # the rate halves during the warm-up too
     clip_norm: float | None = 1.0
     beta2: float = 0.999
     update_rate: float = 1.0  # the share of the rate for the values, GRU, MLP and predictor

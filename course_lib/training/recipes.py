@@ -19,6 +19,7 @@ from course_lib.models.config import (
     VideoModelConfig,
     ViT,
 )
+from course_lib.training.paper_recipes import PAPER_RECIPES, describe
 from course_lib.training.recipe import (
     ImageData,
     ImageRecipe,
@@ -82,7 +83,7 @@ THINGS_STUDY = ImageRecipe(
 PHOTOS_QUICK = ImageRecipe(
     name="photos-quick",
     steps=5000,
-    data=ImageData(scenes="things", train_scenes=2500, flip=True),
+    data=ImageData(scenes="things", train_scenes=2500, flip=True, split_validation=True),
     model=ImageModelConfig(
         encoder=ViT("vit_small_patch16_224.dino", components=64, hidden=128),
         slots=Slots(
@@ -98,14 +99,6 @@ PHOTOS_QUICK = ImageRecipe(
     ),
     optimiser=replace(SHORT_RUN, learning_rate=2e-3, update_rate=0.5),
     evaluation=Protocol(masks="slot_attention"),
-)
-
-TOPDOWN_COCO = ImageRecipe(
-    name="topdown-coco", steps=500_000, data=ImageData(flip=True, antialias=False)
-)
-
-DINOSAUR_COCO = replace(
-    TOPDOWN_COCO, name="dinosaur-coco", model=replace(TOPDOWN_COCO.model, top_down=None)
 )
 
 CLIPS_QUICK = VideoRecipe(
@@ -134,33 +127,6 @@ CLIPS_QUICK = VideoRecipe(
     optimiser=replace(SHORT_RUN, batch_size=10, warmup_steps=100, update_rate=0.03),
     evaluation=Protocol(masks="slot_attention", mask_size=224),
 )
-
-VIDEOSAUR_YTVIS = VideoRecipe(
-    name="videosaur-ytvis",
-    steps=100_000,
-    data=VideoData(crop="random", flip=True, antialias=False),
-    optimiser=Optimiser(batch_size=128, warmup_steps=2500, half_life=97_500, clip_norm=0.05),
-    evaluation=Protocol(mask_size=224),
-)
-
-
-def videosaur_movi(letter: str, slots: int) -> VideoRecipe:
-    ytvis = VIDEOSAUR_YTVIS.model
-    return replace(
-        VIDEOSAUR_YTVIS,
-        name=f"videosaur-movi-{letter}",
-        data=replace(VIDEOSAUR_YTVIS.data, crop="centre"),
-        model=VideoModelConfig(
-            encoder=replace(ytvis.encoder, name="vit_base_patch8_224.dino"),
-            slots=replace(ytvis.slots, count=slots, width=128, initial_scale=128**-0.5),
-            decoder=Mixer(blocks=2, layers=4),
-            objectives=Objectives(reconstruction=0.0, temperature=0.075),
-        ),
-    )
-
-
-VIDEO_COST = "Needs videos and a GPU, where it has not been timed."
-GPU_COST = "Needs COCO and a GPU, where it has not been timed; a cache of 71 GB."
 
 
 class Entry(NamedTuple):
@@ -192,11 +158,7 @@ CATALOGUE = {
             "A small VideoSAUR, for videos or generated moving things.",
             "Under 8 minutes on two CPU cores; a cache of 0.3 GB per 1,000 frames.",
         ),
-        Entry(TOPDOWN_COCO, "Self-modulating slot attention, as published.", GPU_COST),
-        Entry(DINOSAUR_COCO, "The same without the top-down pathway.", GPU_COST),
-        Entry(videosaur_movi("c", 11), "VideoSAUR, as published for MOVi-C.", VIDEO_COST),
-        Entry(videosaur_movi("e", 15), "VideoSAUR, as published for MOVi-E.", VIDEO_COST),
-        Entry(VIDEOSAUR_YTVIS, "VideoSAUR, as published for YouTube-VIS.", VIDEO_COST),
+        *(Entry(recipe, *describe(recipe)) for recipe in PAPER_RECIPES),
     )
 }
 

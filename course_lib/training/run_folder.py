@@ -1,18 +1,22 @@
 """A run on disk. It holds only JSON and safetensors, so opening one never executes code."""
 
 import json
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from course_lib.data.lists import opened_json
+from course_lib.data.source import Dataset
 from course_lib.errors import CourseError
-from course_lib.files import write_whole
+from course_lib.files import write_whole, writing
 from course_lib.training.monitor import Record
 from course_lib.training.recipe import ImageRecipe, Recipe, VideoRecipe
 from course_lib.training.settings import flatten, override
@@ -23,9 +27,18 @@ WEIGHTS = "weights.safetensors"
 RESUME = "resume.safetensors"
 LOG = "metrics.jsonl"
 SCORES = "scores.json"
+TRAINED_ON = "coco_ids.txt"
 LOCK = ".lock"
 SHIPPED = Path(__file__).parents[1] / "checkpoints"
 BLANK: dict[str, Recipe] = {"image": ImageRecipe("", 1), "video": VideoRecipe("", 1)}
+
+
+def checksum(tensors: dict[str, Tensor]) -> int:
+    """safetensors notices a file that is cut short, but not a changed byte."""
+    total = 0
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, total)
+    return total
 
 
 class RunFolder:
@@ -104,33 +117,50 @@ class RunFolder:
         finally:
             lock.release()
 
-    def write_manifest(self, recipe: Recipe, data: Path | None, fingerprint: str) -> None:
+    def trained_on(self) -> frozenset[int]:
+        """The ids of the COCO images that it may have seen outside COCO's training set."""
+        file = self.path / TRAINED_ON
+        try:
+            return frozenset(map(int, file.read_bytes().split() if file.exists() else []))
+        except ValueError as error:
+            raise CourseError(f"{file} is damaged: {error}") from error
+
+    def write_manifest(self, recipe: Recipe, data: Path | None, source: Dataset) -> None:
         manifest = {
             "format": FORMAT,
             "medium": recipe.medium,
             "recipe": flatten(recipe),
             "data": None if data is None else str(data.resolve()),
-            "data_fingerprint": fingerprint,
+            "data_fingerprint": source.fingerprint,
         }
         write_whole(self.path / MANIFEST, json.dumps(manifest, indent=2).encode())
+        if ids := sorted(source.coco_ids):
+            write_whole(self.path / TRAINED_ON, "".join(f"{number}\n" for number in ids).encode())
 
     def save(self, name: str, step: int, tensors: dict[str, Tensor]) -> None:
         on_cpu = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
-        write_whole(self.path / name, save(on_cpu, metadata={"step": str(step)}))
+        # One entry, because several would be written in any order.
+        facts = json.dumps({"step": step, "crc32": checksum(on_cpu)})
+        write_whole(self.path / name, save(on_cpu, metadata={"checkpoint": facts}))
 
     def step(self, name: str = WEIGHTS) -> int:
         """How many steps the file was saved after; 0 if there is none."""
         if not (self.path / name).exists():
             return 0
-        return int(self._read(name, lambda file: int(file.metadata()["step"])))
+        return self._read(name, lambda file: int(json.loads(file.metadata()["checkpoint"])["step"]))
 
     def load(self, name: str) -> dict[str, Tensor]:
         if not (self.path / name).exists():
             raise CourseError(f"{self.path} has no {name} yet: it stopped before its first save")
-        # Copies, because the file is replaced while they are still in use.
-        return dict(
-            self._read(name, lambda f: {k: f.get_tensor(k).clone() for k in f.offset_keys()})
-        )
+
+        def read(file: Any) -> dict[str, Tensor]:
+            # Copies, because the file is replaced while they are still in use.
+            tensors = {key: file.get_tensor(key).clone() for key in file.offset_keys()}
+            if checksum(tensors) != json.loads(file.metadata()["checkpoint"])["crc32"]:
+                raise ValueError("its checksum is wrong")
+            return tensors
+
+        return self._read(name, read)
 
     def _read(self, name: str, read: Callable[[Any], Any]) -> Any:
         try:
@@ -141,7 +171,8 @@ class RunFolder:
 
     def scores(self) -> dict[str, Any]:
         """What `course evaluate --json` gave. Shipped checkpoints and a study's runs keep it."""
-        return json.loads((self.path / SCORES).read_bytes())
+        with opened_json(self.path / SCORES, "a file of scores") as scores:
+            return dict(scores)
 
     def history(self) -> list[Record]:
         """The metrics log. A last line that an interruption cut short is left out."""
@@ -159,5 +190,5 @@ class RunFolder:
         return kept
 
     def append(self, record: Record) -> None:
-        with (self.path / LOG).open("a") as log:
+        with writing(self.path / LOG), (self.path / LOG).open("a") as log:
             log.write(f"{json.dumps(record)}\n")

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from course_lib.metrics import table_fg_ari, table_mbo, table_miou
 from course_lib.training.code_classes import Sighting, code_accuracy
+from course_lib.training.team import Team
 
 Scores = dict[str, float]  # as fractions
 
@@ -50,6 +51,18 @@ class Tallies:
     methods: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     sightings: list[Sighting] = field(default_factory=list)
 
+    def pooled(self, team: Team) -> "Tallies":
+        """Of the whole team, whose processes each scored other samples."""
+        whole = Tallies(self.protocol)
+        for part in team.collect(self):
+            whole.samples += part.samples
+            whole.sightings += part.sightings
+            for method, tally in part.methods.items():
+                for name, values in tally.scores.items():
+                    whole.methods[method].scores[name] += values
+        whole.sightings.sort(key=lambda sighting: sighting.sample)
+        return whole
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -88,6 +101,8 @@ class Evaluation:
             f"{protocol['data']} at {protocol['mask_size']} px. "
             f"{protocol['samples_without_objects']:,} without objects are left out."
         ]
+        if seen := protocol.get("samples_trained_on"):
+            notes.append(f"So are {seen:,} more, which the run trained on.")
         if protocol.get("starts", 1) > 1:
             notes.append(f"Each is scored from {protocol['starts']} random starts.")
         if self.sightings:

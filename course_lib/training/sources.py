@@ -1,6 +1,7 @@
 """From a recipe and a data folder to the data that a run trains on, and is scored on."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -10,11 +11,13 @@ from torch import Tensor
 from course_lib.data import layouts
 from course_lib.data.clips import Clips
 from course_lib.data.moving_scenes import MovingScenes
+from course_lib.data.reading import Reading
 from course_lib.data.scenes import Scenes, Split
 from course_lib.data.source import LabelledSource, Source
 from course_lib.data.video_source import LabelledVideos, VideoSource, VideosWithFlow
 from course_lib.data.views import Views, square_view
 from course_lib.errors import CourseError
+from course_lib.training.monitor import Monitor
 from course_lib.training.recipe import Recipe, VideoData, VideoRecipe
 
 Folder = str | Path | None
@@ -30,26 +33,42 @@ def generated(recipe: Recipe, split: Split) -> Scenes | MovingScenes | None:
     return Scenes(data.scenes, split, count)
 
 
-def train_source(recipe: Recipe, folder: Folder) -> Source | VideoSource:
+def reading(recipe: Recipe, monitor: Monitor | None) -> Reading:
+    common = Reading(recipe.model.image_size, progress=(monitor or Monitor()).progress)
+    if isinstance(recipe, VideoRecipe):
+        flow = bool(recipe.model.objectives.flow)
+        return replace(common, clip_frames=recipe.data.clip_frames, flow=flow)
+    return replace(common, split_validation=recipe.data.split_validation)
+
+
+def train_source(
+    recipe: Recipe, folder: Folder, monitor: Monitor | None = None
+) -> Source | VideoSource:
     if folder is None:
         if (scenes := generated(recipe, "train")) is None:
             raise CourseError(f"{recipe.name} trains on a dataset: give its folder as the data")
         return scenes
     if not isinstance(recipe, VideoRecipe):
-        return layouts.open_train(Path(folder).expanduser())
-    videos = layouts.open_train_videos(Path(folder).expanduser())
+        return layouts.open_train(Path(folder).expanduser(), reading(recipe, monitor))
+    videos = layouts.open_train_videos(Path(folder).expanduser(), reading(recipe, monitor))
     if recipe.model.objectives.flow and not isinstance(videos, VideosWithFlow):
         raise CourseError(f"{folder} has no optical flow, so model.objectives.flow must be 0")
     return videos
 
 
-def validation_source(recipe: Recipe, folder: Folder) -> LabelledSource | LabelledVideos | None:
-    """`None` if the data has no labels."""
+def validation_source(
+    recipe: Recipe,
+    folder: Folder,
+    monitor: Monitor | None = None,
+    trained_on: frozenset[int] = frozenset(),
+) -> LabelledSource | LabelledVideos | None:
+    """`None` if the data has no labels. trained_on: the ids of COCO images to leave out."""
     if folder is None:
         return generated(recipe, "validation")
-    if isinstance(recipe, VideoRecipe):
-        return layouts.open_validation_videos(Path(folder).expanduser())
-    return layouts.open_validation(Path(folder).expanduser())
+    video = isinstance(recipe, VideoRecipe)
+    opener = layouts.open_validation_videos if video else layouts.open_validation
+    needs = replace(reading(recipe, monitor), trained_on=trained_on)
+    return opener(Path(folder).expanduser(), needs)
 
 
 def training_views(recipe: Recipe, source: Source | VideoSource, side: int) -> Views | Clips:
@@ -85,17 +104,23 @@ def first_images(
     return torch.stack(list(islice(plain_frames(recipe, source, video), count)))
 
 
-def example_source(recipe: Recipe, folder: Folder) -> Source | VideoSource:
-    """The validation split if there is one."""
-    return validation_source(recipe, folder) or train_source(recipe, folder)
+def is_labelled(source: Source | VideoSource) -> bool:
+    return isinstance(source, LabelledSource | LabelledVideos)
 
 
-def example_images(recipe: Recipe, folder: Folder, count: int) -> Tensor:
-    """uint8 [image, 3, size, size]"""
-    return first_images(recipe, example_source(recipe, folder), count)
+def example_source(
+    recipe: Recipe, data: Folder, eval_data: Folder = None, monitor: Monitor | None = None
+) -> Source | VideoSource:
+    """What a run on `data` is scored on, if there are labels; and else what it trains on."""
+    training = train_source(recipe, data, monitor)
+    validation = validation_source(recipe, eval_data or data, monitor, training.coco_ids)
+    if eval_data and validation is None:
+        raise CourseError(f"{eval_data} has no labels to score against")
+    return validation or training
 
 
-def example_clips(recipe: Recipe, folder: Folder, count: int, frames: int) -> list[Tensor]:
+def first_clips(
+    recipe: Recipe, source: Source | VideoSource, count: int, frames: int
+) -> list[Tensor]:
     """The starts of the first videos, each uint8 [time, 3, size, size]."""
-    source = example_source(recipe, folder)
     return [first_images(recipe, source, frames, video) for video in range(len(source))[:count]]

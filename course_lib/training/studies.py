@@ -1,4 +1,4 @@
-"""The comparisons behind the lessons' claims: variants of short recipes, each with three seeds.
+"""The comparisons of the lessons and the papers: variants of a recipe, each with three seeds.
 
 A stored table names the exact recipe of each row, so a change here fails a test until
 `make studies` has been run again.
@@ -6,6 +6,7 @@ A stored table names the exact recipe of each row, so a change here fails a test
 
 from typing import NamedTuple
 
+from course_lib.training.paper_recipes import TOPDOWN_COCO, videosaur_movi
 from course_lib.training.recipe import Recipe
 from course_lib.training.recipes import CLIPS_QUICK, SHAPES_QUICK, THINGS_STUDY
 from course_lib.training.settings import override
@@ -15,7 +16,9 @@ SEEDS = (0, 1, 2)
 
 class Study(NamedTuple):
     question: str
-    variants: dict[str, Recipe]
+    variants: dict[str, Recipe]  # short enough for a CPU
+    full: dict[str, Recipe] | None = None  # at the paper's size, on the paper's data
+    until_plateau: bool = False  # stop at the first variant that adds little perplexity
 
 
 def varied(recipe: Recipe, changes: dict[str, str]) -> dict[str, Recipe]:
@@ -37,6 +40,38 @@ START = "model.slots.kmeans.key_positions=0.7 model.slots.kmeans.value_positions
 LOOK_ALIKE = override(CLIPS_QUICK, "steps=800 data.scenes=look-alike")
 NO_SIMILARITY = "model.objectives.similarity=0"
 
+ABLATION = override(TOPDOWN_COCO, "steps=200000")
+MOVI_C = videosaur_movi("c", 11)
+
+PATHWAY = {
+    "no pathway": "model.top_down=none",
+    "no pathway, 6 iterations": "model.top_down=none model.slots.iterations=6",
+    "whole pathway": "",
+}
+SWITCHES = PATHWAY | {
+    "without quantization": "model.top_down.quantize=false",
+    "without the channel factor": "model.top_down.channel=false",
+    "without the spatial factor": "model.top_down.spatial=false",
+    "without the shift": "model.top_down.shift=false",
+}
+NO_REVIVAL = "model.top_down.revive_after=none"  # it would hide the plateau
+
+
+def codes(*sizes: int) -> dict[str, str]:
+    return {f"{size} codes": f"model.top_down.codes={size}" for size in sizes}
+
+
+def temperatures(*values: float) -> dict[str, str]:
+    return {f"temperature {value}": f"model.objectives.temperature={value}" for value in values}
+
+
+def backbone(name: str) -> str:
+    return f"model.encoder.name={name} model.image_size=224"
+
+
+OFFSETS = {f"offset {k}": f"model.objectives.offset={k} data.clip_frames=4" for k in (1, 2, 3)}
+RECONSTRUCTION = "model.objectives.reconstruction=1"
+
 STUDIES = {
     "features": Study(
         "What should slots read and rebuild?",
@@ -48,18 +83,27 @@ STUDIES = {
     ),
     "modulation": Study(
         "What does each part of the top-down pathway add?",
+        varied(THINGS, SWITCHES),
+        varied(ABLATION, SWITCHES),
+    ),
+    "iterations": Study(
+        "Would more iterations do as well as the pathway?",
+        varied(THINGS, PATHWAY),
+        varied(ABLATION, PATHWAY),
+    ),
+    "codebook": Study(
+        "How much does the size of the codebook matter?",
+        varied(THINGS, codes(8, 32, 128, 512)),
+        varied(ABLATION, codes(128, 256, 512, 1024)),
+    ),
+    "doubling": Study(
+        "From which size on do more codes go unused?",
+        varied(override(THINGS, NO_REVIVAL), codes(*(64 * 2**n for n in range(8)))),
         varied(
-            THINGS,
-            {
-                "no pathway": "model.top_down=none",
-                "no pathway, 6 iterations": "model.top_down=none model.slots.iterations=6",
-                "whole pathway": "",
-                "without quantization": "model.top_down.quantize=false",
-                "without the channel factor": "model.top_down.channel=false",
-                "without the spatial factor": "model.top_down.spatial=false",
-                "without the shift": "model.top_down.shift=false",
-            },
+            override(TOPDOWN_COCO, f"steps=250000 {NO_REVIVAL}"),
+            codes(*(64 * 2**n for n in range(8))),
         ),
+        until_plateau=True,
     ),
     "decoder": Study(
         "How much of its input may a small autoregressive decoder see?",
@@ -78,6 +122,48 @@ STUDIES = {
                 "+ true flow": f"{NO_SIMILARITY} model.objectives.flow=10",
                 "+ similarity": "",
                 "+ similarity, no motion cue": "model.motion_cue=false",
+            },
+        ),
+        varied(
+            MOVI_C,
+            {
+                "reconstruction": f"{NO_SIMILARITY} {RECONSTRUCTION}",
+                "reconstruction + next frame": (
+                    f"{NO_SIMILARITY} {RECONSTRUCTION} model.objectives.next_frame=1"
+                ),
+                "optical flow": f"{NO_SIMILARITY} model.objectives.flow=1",
+                "similarity": "",
+                "reconstruction + similarity": RECONSTRUCTION,
+            },
+        ),
+    ),
+    "temperature": Study(
+        "How sharp should the similarity target be?",
+        varied(LOOK_ALIKE, temperatures(0.01, 0.04, 0.25, 1)),
+        varied(MOVI_C, temperatures(0.01, 0.075, 0.25, 1)),
+    ),
+    "offset": Study(
+        "How far ahead should the similarity loss look?",
+        varied(LOOK_ALIKE, OFFSETS),
+        varied(MOVI_C, OFFSETS),
+    ),
+    "backbone": Study(
+        "Whose features should a video model learn from?",
+        varied(
+            LOOK_ALIKE,
+            {
+                "random ViT-S/14": "model.encoder.pretrained=false",
+                "DINO ViT-S/16": backbone("vit_small_patch16_224.dino"),
+                "DINOv2 ViT-S/14": "",
+            },
+        ),
+        varied(
+            MOVI_C,
+            {
+                "MAE ViT-B/16": backbone("vit_base_patch16_224.mae"),
+                "DINO ViT-B/16": backbone("vit_base_patch16_224.dino"),
+                "DINOv2 ViT-B/14": backbone("vit_base_patch14_dinov2.lvd142m"),
+                "DINO ViT-B/8": "",
             },
         ),
     ),

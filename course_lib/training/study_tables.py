@@ -1,23 +1,25 @@
-"""Runs a study into a table, and reads the tables that come with the course."""
+"""A study's results: the tables that come with the course, and your own."""
 
 import csv
-import hashlib
-import json
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from io import StringIO
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean, stdev
 
 from course_lib.errors import CourseError
-from course_lib.files import write_whole
-from course_lib.training.monitor import Monitor
-from course_lib.training.recipe import Recipe
-from course_lib.training.settings import flatten
-from course_lib.training.studies import SEEDS, STUDIES, Study
+from course_lib.training.studies import STUDIES, Study
 
 STORED = Path(__file__).parents[1] / "tables"
 METRICS = ("fg_ari", "mbo")
 BASELINES = {"kmeans": "k-means", "grid": "grid"}
+
+
+def mean_and_spread(values: Sequence[float], digits: int = 1) -> str:
+    """The spread is the standard deviation, which one value doesn't have."""
+    spread = f" ± {stdev(values):.{digits}f}" if len(values) > 1 else ""
+    return f"{fmean(values):.{digits}f}{spread}"
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,25 @@ class StudyTable:
         return fmean(self.scores(variant, metric))
 
     def summary(self, variant: str, metric: str) -> str:
-        return f"{self.mean(variant, metric):.1f} ± {stdev(self.scores(variant, metric)):.1f}"
+        return mean_and_spread(self.scores(variant, metric))
+
+    def perplexity(self, variant: str) -> list[float]:
+        """At the end of training, one for each seed."""
+        return [score / 100 for score in self.scores(variant, "perplexity")]
+
+    def plateau(self) -> str | None:
+        """The first variant whose perplexity the next one raises by less than a tenth."""
+        for smaller, larger in pairwise(self.variants):
+            if fmean(self.perplexity(larger)) < 1.1 * fmean(self.perplexity(smaller)):
+                return smaller
+        return None
+
+    def as_csv(self) -> bytes:
+        text = StringIO()
+        writer = csv.DictWriter(text, list(self.rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(self.rows)
+        return text.getvalue().encode()
 
     def __str__(self) -> str:
         width = max(map(len, self.variants))
@@ -58,53 +78,12 @@ def get_study(name: str) -> Study:
     return STUDIES[name]
 
 
-def run_name(recipe: Recipe) -> str:
-    """The same for equal recipes, so studies that share a variant train it once."""
-    settings = json.dumps(flatten(recipe), sort_keys=True).encode()
-    return f"{recipe.name}-{hashlib.sha256(settings).hexdigest()[:10]}"
+def table_file(name: str, folder: str | Path, full: bool = False) -> Path:
+    return Path(folder).expanduser() / f"{name}{'-full' * full}.csv"
 
 
-def study_runs(study: Study) -> list[tuple[str, Recipe]]:
-    return [(label, replace(r, seed=seed)) for label, r in study.variants.items() for seed in SEEDS]
-
-
-def read_study(name: str, folder: str | Path = STORED) -> StudyTable:
+def read_study(name: str, folder: str | Path = STORED, full: bool = False) -> StudyTable:
     """By default the course's own table; or from the folder that `course study` wrote."""
     question = get_study(name).question
-    with (Path(folder) / f"{name}.csv").open(encoding="utf-8-sig", newline="") as file:
+    with table_file(name, folder, full).open(encoding="utf-8-sig", newline="") as file:
         return StudyTable(question, list(csv.DictReader(file)))
-
-
-def run_study(
-    name: str, output: str | Path, device: str | None = None, monitor: Monitor | None = None
-) -> StudyTable:
-    """Train and score what `output` doesn't hold yet, and write `output/NAME.csv`."""
-    runs = study_runs(get_study(name))
-
-    from course_lib.training.evaluation import evaluate
-    from course_lib.training.inference import Known
-    from course_lib.training.loop import train
-    from course_lib.training.run_folder import SCORES, RunFolder
-
-    folder, monitor, rows = Path(output).expanduser(), monitor or Monitor(), []
-    known: Known = {}
-    for number, (label, recipe) in enumerate(runs, start=1):
-        monitor.say(f"{name}, run {number} of {len(runs)}: {label}, seed {recipe.seed}")
-        run = folder / run_name(recipe)
-        if not (run / SCORES).exists():
-            train(recipe, run, None, device, monitor)
-            result = evaluate(run, device=device, monitor=monitor, known=known)
-            write_whole(run / SCORES, json.dumps(result.as_json(), indent=2).encode())
-        scores = RunFolder(run).scores()
-        row = {"variant": label, "seed": recipe.seed, "run": run.name}
-        row |= {metric: f"{scores[metric]:.4f}" for metric in METRICS}
-        for baseline in BASELINES:
-            row |= {f"{baseline}_{m}": f"{scores['baselines'][baseline][m]:.4f}" for m in METRICS}
-        rows.append(row)
-
-    text = StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    write_whole(folder / f"{name}.csv", text.getvalue().encode())
-    return read_study(name, folder)

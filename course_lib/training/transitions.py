@@ -8,7 +8,7 @@ from course_lib.errors import CourseError
 from course_lib.models.video import VideoModel
 from course_lib.nn.similarity import affinities
 from course_lib.training.hardware import Hardware
-from course_lib.training.inference import encode, inferring
+from course_lib.training.inference import backbone_outputs, inferring
 
 
 class Transitions(NamedTuple):
@@ -28,7 +28,7 @@ def transitions(model: VideoModel, clip: Tensor, time: int, hardware: Hardware) 
         raise CourseError(
             f"frames {time} and {later} are not both in this clip, which has 0 to {len(clip) - 1}"
         )
-    features, keys = encode(model, clip[: later + 1], hardware)
+    features, keys = backbone_outputs(model, clip[: later + 1], hardware)
     with inferring(model, hardware):
         tracked = model.track(model.target(features)[None], keys[None])  # it never looks ahead
         logits = tracked.predictions.get("similarity")

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from itertools import islice
+from itertools import accumulate, islice
 
 import torch
 from torch import Tensor
@@ -65,25 +65,27 @@ def score_videos(
     monitor: Monitor,
     chunk_frames: int | None = None,
     known: Known | None = None,
+    draws: int = DRAWS,
 ) -> Tallies:
     """With `chunk_frames`, each chunk is a video of its own, and what is left over is dropped."""
     if chunk_frames and chunk_frames > max(source.lengths):
         raise CourseError(f"no video of {source.name} has {chunk_frames} frames to make a chunk of")
     size = recipe.evaluation.mask_size
     unit = f"{chunk_frames}-frame chunk" if chunk_frames else "whole video"
-    starts = math.ceil(DRAWS / sum(length // (chunk_frames or length) for length in source.lengths))
-    tallies = Tallies({"unit": unit, "void": "ignored", "starts": starts})
+    firsts = [0, *accumulate(length // (chunk_frames or length) for length in source.lengths)]
+    starts, team = math.ceil(draws / firsts[-1]), hardware.team
+    tallies = Tallies({"unit": unit, "starts": starts})
     with monitor.progress("Scoring", 0, len(source), "video") as advance:
-        for video, length in enumerate(source.lengths):
+        for video in range(len(source))[team.rank :: team.size]:
             frames, labels = plain_frames(recipe, source, video), source.instances(video)
-            count = chunk_frames or length
-            for _ in range(length // count):
+            count = chunk_frames or source.lengths[video]
+            for sample in range(firsts[video], firsts[video + 1]):
                 true = torch.stack([label_view(ids, size) for ids in islice(labels, count)])
                 shown, encoded = list(islice(frames, count)), {} if known is None else known
-                for seed in range(starts * tallies.samples, starts * (tallies.samples + 1)):
+                for seed in range(starts * sample, starts * (sample + 1)):
                     maps = video_maps(model, recipe, shown, hardware, seed, encoded)
                     for method, predicted in maps.items():
                         add_video(tallies.methods[method], predicted, true)
                 tallies.samples += 1
-            advance(1)
-    return tallies
+            advance(min(team.size, len(source) - video))
+    return tallies.pooled(team)

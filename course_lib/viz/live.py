@@ -1,15 +1,15 @@
 """Progress, curves and masks that redraw in place while a notebook trains."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from html import escape
 
 from IPython.display import DisplayHandle, Image
 from tqdm import tqdm
 
-from course_lib.training.inference import Segmented
-from course_lib.training.monitor import Monitor, Record
+from course_lib.progress import Advance
+from course_lib.training.monitor import Monitor, Preview, Record
 from course_lib.viz.curves import curves
 from course_lib.viz.masks import masks
 from course_lib.viz.style import encode
@@ -29,9 +29,7 @@ class NotebookMonitor(Monitor):
         print(message, flush=True)
 
     @contextmanager
-    def progress(
-        self, task: str, done: int, total: int, unit: str
-    ) -> Iterator[Callable[[int], object]]:
+    def progress(self, task: str, done: int, total: int, unit: str) -> Iterator[Advance]:
         handle, initial = DisplayHandle(), done
         started = drawn = time.monotonic()
 
@@ -58,11 +56,12 @@ class NotebookMonitor(Monitor):
         while self.figures:
             self.figures.pop().update({"text/plain": ""}, raw=True)
 
-    def update(self, history: list[Record], preview: Callable[[], Segmented]) -> None:
+    def update(self, history: list[Record], preview: Preview | None) -> None:
         started = time.monotonic()
         if started < self.next_drawing:
             return
-        images = [Image(encode(f), format="jpeg") for f in (curves(history), masks(preview()))]
+        figures = [curves(history), *([masks(preview())] if preview else [])]
+        images = [Image(encode(figure), format="jpeg") for figure in figures]
         if self.figures:
             for handle, image in zip(self.figures, images, strict=True):
                 handle.update(image)

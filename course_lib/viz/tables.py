@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
-from statistics import fmean, stdev
 from typing import Any
 
 from IPython.display import display
 
 from course_lib.training.scores import Evaluation
+from course_lib.training.study_tables import mean_and_spread
 
 Cells = Mapping[str, Any]
 
@@ -33,12 +33,17 @@ def as_text(cells: Cells | Sequence[Cells], digits: int) -> dict[str, str]:
     if isinstance(cells, Mapping):
         return {k: f"{v:.{digits}f}" if isinstance(v, float) else str(v) for k, v in cells.items()}
     columns = {key: [run[key] for run in cells] for key in cells[0]}
-    return {k: f"{fmean(v):.{digits}f} ± {stdev(v):.{digits}f}" for k, v in columns.items()}
+    return {k: mean_and_spread(v, digits) for k, v in columns.items()}
 
 
 def show_table(named: Mapping[str, Cells | Sequence[Cells]], digits: int = 1) -> None:
     """A row for each name. A list of several runs' cells is shown as their mean and deviation."""
     texts = {name: as_text(cells, digits) for name, cells in named.items()}
     rows = [["", *next(iter(texts.values()))], *([n, *t.values()] for n, t in texts.items())]
+    show_rows(rows)
+
+
+def show_rows(rows: Sequence[Sequence[str]]) -> None:
+    """The first row is the header."""
     text = "\n".join(" | ".join(row) for row in rows)
     display({"text/html": table_html(rows), "text/plain": text}, raw=True)

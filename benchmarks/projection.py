@@ -1,0 +1,170 @@
+"""A paper's recipe at its real size: its speed, its memory, and the hours that a whole run takes.
+
+The pictures are generated, and held in memory, so a slow disk or too few cores to decode JPEGs
+would add to these hours. The baseline is the same model in fp32, with no cache and no compiler.
+"""
+
+import gc
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from measure import fresh_cache, peak_gigabytes, seconds_of
+
+from course_lib.data.moving_scenes import MovingScenes
+from course_lib.data.scenes import Scenes
+from course_lib.data.source import Picture, Source
+from course_lib.data.video_source import VideoSource
+from course_lib.models.config import ViT
+from course_lib.models.image import ImageModel
+from course_lib.training.feed import Feed
+from course_lib.training.hardware import Hardware
+from course_lib.training.image_scoring import score_images
+from course_lib.training.learner import Learner
+from course_lib.training.loading import build_model
+from course_lib.training.loop import SAVE_SECONDS, save
+from course_lib.training.monitor import Monitor
+from course_lib.training.objective import compiles
+from course_lib.training.paper_recipes import dataset_of
+from course_lib.training.recipe import Recipe, VideoRecipe
+from course_lib.training.recipes import get_recipe
+from course_lib.training.run_folder import RunFolder
+from course_lib.training.settings import override
+from course_lib.training.sources import training_views
+from course_lib.training.video_scoring import score_videos
+
+# The views that a run caches, and the images or frames that it is scored on. VideoSAUR's cache for
+# MOVi would take a terabyte, so it is timed without.
+CACHED = {"coco": 2 * 118_287, "movi-c": 87_633, "movi-e": 87_741}
+SCORED = {"coco": 5000, "voc": 1449, "clevr6": 7500, "ytvis": 9000, "movi-c": 6000, "movi-e": 6000}
+CPU_BATCH = 2
+
+
+class Repeated(Source):
+    name = fingerprint = "repeated scenes"
+
+    def __init__(self, count: int) -> None:
+        self.count, self.pictures = count, list(map(Scenes("things", "train", 8).image, range(8)))
+
+    def __len__(self) -> int:
+        return self.count
+
+    def image(self, index: int) -> Picture:
+        return self.pictures[index % 8]
+
+    def check(self) -> None:
+        """There are no files to be damaged."""
+
+
+class RepeatedClip(VideoSource):
+    name = fingerprint = "a repeated clip"
+
+    def __init__(self, count: int) -> None:
+        self.titles, self.clip = [""] * count, list(MovingScenes("moving", "train", 1).frames(0))
+
+    @property
+    def lengths(self) -> list[int]:
+        return [len(self.clip)] * len(self)
+
+    def frames(self, video: int, start: int = 0) -> Iterator[Picture]:
+        return iter(self.clip[start:])
+
+    def check(self) -> None:
+        """There are no files to be damaged."""
+
+
+class Timed:
+    """The training loop's own feed and learner, with the GPU waited for only at the very end."""
+
+    def __init__(
+        self, recipe: Recipe, hardware: Hardware, steps: int, accumulate: int, compile: bool
+    ) -> None:
+        on_cpu, model = hardware.device.type == "cpu", build_model(recipe, hardware)
+        count = recipe.optimiser.batch_size * (8 if on_cpu else 64)  # more than a GPU's caches hold
+        source = RepeatedClip(count) if isinstance(recipe, VideoRecipe) else Repeated(count)
+        views, started = training_views(recipe, source, model.backbone.side), time.perf_counter()
+        feed = Feed(views, model.backbone, recipe, hardware, Monitor())
+        self.view_seconds = (time.perf_counter() - started) / len(views)
+        self.learner = Learner(model, recipe, hardware, accumulate, compile)
+        batches = feed.steps(range(recipe.steps))
+
+        def take(count: int) -> None:
+            for batch in islice(batches, count):
+                self.learner.step(batch)
+
+        self.start_seconds = seconds_of(lambda: take(1 if on_cpu else 10), hardware.device)
+        self.step_seconds = seconds_of(lambda: take(steps), hardware.device) / steps
+
+
+def fitting(recipe: Recipe, hardware: Hardware, steps: int, compile: bool) -> Timed:
+    """In as few parts as fit the GPU."""
+    accumulate = 1
+    while True:
+        gc.collect()
+        if hardware.device.type == "cuda":
+            torch.compiler.reset()
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats(hardware.device)
+        try:
+            return Timed(recipe, hardware, steps, accumulate, compile)
+        except torch.OutOfMemoryError:
+            if recipe.optimiser.batch_size % (accumulate := 2 * accumulate):
+                raise
+
+
+def scoring_seconds(learner: Learner) -> float:
+    """For one image or frame."""
+    model, given = learner.model, (learner.hardware, Monitor())
+    started = time.perf_counter()
+    if isinstance(model, ImageModel):
+        score_images(model, learner.recipe, Scenes("things", "validation", 16), *given)
+    else:
+        score_videos(
+            model, learner.recipe, MovingScenes("moving", "validation", 1, 16), *given, draws=1
+        )
+    return (time.perf_counter() - started) / 16
+
+
+@dataclass(frozen=True)
+class Projection:
+    recipe: str
+
+    def __call__(self, device: str | None, rounds: int, overrides: list[str]) -> dict[str, Any]:
+        whole, hardware = get_recipe(self.recipe, overrides), Hardware.choose(device)
+        on_cpu, dataset = hardware.device.type == "cpu", dataset_of(whole)
+        cached = CACHED.get(dataset, 0) * (whole.medium == "image" and whole.data.cache)
+        changes: dict[str, Any] = {"data.cache": bool(cached), "data.flip": False}
+        changes |= {"optimiser.batch_size": CPU_BATCH} if on_cpu else {}
+        changes |= (
+            {"model.encoder.pretrained": False} if isinstance(whole.model.encoder, ViT) else {}
+        )
+        recipe, steps = override(whole, changes), rounds * (1 if on_cpu else 40)
+
+        with fresh_cache(), TemporaryDirectory() as folder:
+            timed = fitting(recipe, hardware, steps, compiles(whole, hardware))
+            peak, learner = peak_gigabytes(hardware.device), timed.learner
+            saving = seconds_of(partial(save, learner, RunFolder(folder)), hardware.device)
+            per_second = recipe.optimiser.batch_size / timed.step_seconds
+            training = whole.steps * whole.optimiser.batch_size / per_second
+            extra = timed.start_seconds + cached * timed.view_seconds
+            extra += training * min(saving, 1) / SAVE_SECONDS
+            extra += SCORED[dataset] * scoring_seconds(learner)
+            result = {
+                "hardware": f"{hardware}, torch {torch.__version__}",
+                "batch_size": recipe.optimiser.batch_size,
+                "accumulate": learner.accumulate,
+                f"{'clips' if whole.medium == 'video' else 'images'}_per_second": per_second,
+                "peak_gigabytes": peak,
+                "training_hours": training / 3600,
+                "end_to_end_hours": (training + extra) / 3600,
+            }
+            del timed, learner
+            plain = fitting(
+                override(recipe, "data.cache=false"), replace(hardware, bf16=False), rounds, False
+            )
+        return result | {"speedup": plain.step_seconds * per_second / recipe.optimiser.batch_size}

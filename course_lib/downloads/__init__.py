@@ -1,0 +1,1 @@
+"""`course download`: where the datasets are, and how they get here."""

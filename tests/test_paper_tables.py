@@ -1,0 +1,71 @@
+"""From run folders to the papers' tables."""
+
+import csv
+import shutil
+
+import pytest
+from support import tiny_pixels
+
+from course_lib.errors import CourseError
+from course_lib.training.collected import Collected, Scored, collect_runs
+from course_lib.training.evaluation import evaluate
+from course_lib.training.loop import train
+from course_lib.training.paper_tables import NOT_RUN, TABLES, all_runs_table, paper_table
+from course_lib.training.recipes import get_recipe
+from course_lib.training.run_folder import WEIGHTS
+from course_lib.training.study_tables import STORED, mean_and_spread
+
+
+def scored(name, settings="", ari=0.3, dataset="coco", samples=5000):
+    own = {"fg_ari": ari, "mbo": 0.2, "mbo_class": 0.4, "miou": 0.1}
+    protocol = {"dataset": dataset, "samples": samples, "samples_without_objects": 50}
+    scores = own | {"protocol": protocol, "baselines": {"kmeans": own, "grid": own}}
+    return Scored(get_recipe(name, settings), "data", scores)
+
+
+def cells(table, *runs):
+    header, *rows = paper_table(table, Collected(list(runs)))[1]
+    return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_without_runs_every_cell_of_ours_is_visibly_empty(table):
+    for label, row in cells(table).items():
+        assert row["mBO, yours"] == (NOT_RUN if label in TABLES[table].recipes else "")
+
+
+def test_every_quoted_figure_has_its_table():
+    with (STORED / "quoted.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            assert cells(row["table"])[row["row"]]["mBO, quoted"] == row["mbo"]
+
+
+def test_seeds_are_averaged_once_each_and_both_conventions_are_shown():
+    runs = [scored("topdown-coco", f"seed={s}", ari) for s, ari in ((0, 0.3), (1, 0.4), (1, 0.4))]
+    table = cells("coco", *runs, scored("topdown-coco", "model.top_down=none precision=fp32"))
+    assert (table["Top-down"]["FG-ARI, yours"], table["Top-down"]["Seeds"]) == ("35.0 ± 7.1", "2")
+    assert table["Top-down, empty images as 100"]["FG-ARI, yours"].startswith("35.6")
+    assert table["DINOSAUR"]["FG-ARI, yours"] == "30.0" and table["Grid"]["mBO, yours"] == "20.0"
+
+
+@pytest.mark.parametrize("other", [{"settings": "steps=9"}, {"dataset": "voc"}, {"samples": 206}])
+def test_another_recipe_dataset_or_subset_fills_no_papers_cell(other):
+    assert cells("coco", scored("topdown-coco", **other))["Top-down"]["mBO, yours"] == NOT_RUN
+
+
+def test_folders_are_searched_scored_and_grouped(tmp_path):
+    runs = [train(tiny_pixels(seed=seed), tmp_path / "all" / "deep" / str(seed)) for seed in (0, 1)]
+    for name in ("copy", "unfinished", "damaged"):
+        shutil.copytree(runs[0].path, tmp_path / "all" / name)
+    (tmp_path / "all" / "unfinished" / WEIGHTS).unlink()
+    (tmp_path / "all" / "damaged" / WEIGHTS).write_bytes(b"?")
+    collected = collect_runs([tmp_path / "all", "shapes"])
+    _, ours, shipped = all_runs_table(collected)
+    assert ours[2:4] == [
+        "2",
+        mean_and_spread([100 * evaluate(r.path).model["fg_ari"] for r in runs]),
+    ]
+    assert "steps=6" in ours[0] and "steps=8000" in shipped[0]
+    assert "is damaged" in collected.left_out[0] and "0 of its 6 steps" in collected.left_out[1]
+    with pytest.raises(CourseError, match="no folder"):
+        collect_runs(tmp_path / "typo")
