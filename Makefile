@@ -28,8 +28,10 @@ studies: $(READY)
 	$(BIN)/course study --out runs/studies
 	cp runs/studies/*.csv course_lib/tables/
 
-# Generates exercises/ from solutions/. Learners' copies, in my_work/, are not touched.
+# Renews each notebook's first cell, and generates exercises/ from solutions/.
+# Learners' copies, in my_work/, are not touched.
 exercises: $(READY)
+	$(BIN)/python scripts/colab_cell.py
 	$(BIN)/nbgrader generate_assignment '*' --force --no-db
 
 $(READY): pyproject.toml

@@ -16,13 +16,14 @@ from course_lib.training.settings import flatten
 from course_lib.training.studies import STUDIES
 
 app = typer.Typer(
-    help="Train and score object-centric models, and mark the course's assignments.",
+    help="Train, score and use object-centric models, and mark the course's assignments.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 
+Run = Annotated[Path, typer.Argument(help="A run's folder, or a shipped checkpoint's name.")]
 Device = Annotated[
     str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. By default a GPU if there is one.")
 ]
@@ -75,7 +76,7 @@ def train(
 
 @app.command()
 def evaluate(
-    run: Annotated[Path, typer.Argument(help="A run's folder, or a shipped checkpoint's name.")],
+    run: Run,
     data: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A labelled dataset. Else the run's own.")
     ] = None,
@@ -95,6 +96,25 @@ def evaluate(
         run, data, masks, device, TerminalMonitor(), chunk_frames, processes=processes
     )
     report(json.dumps(result.as_json(), indent=2) if as_json else result)
+
+
+@app.command()
+def segment(
+    run: Run,
+    paths: Annotated[list[Path], typer.Argument(help="Photos, videos, or folders of them.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the masks and overlays.")],
+    slots: Annotated[int | None, typer.Option(min=1, help="Else as many as in training.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, help="Where the slots start.")] = 0,
+    device: Device = None,
+) -> None:
+    """Split photos and videos into objects."""
+    from course_lib.segmenting.command import segment_paths
+    from course_lib.training.monitor import TerminalMonitor
+
+    done, problems = segment_paths(run, paths, out, slots, seed, device, TerminalMonitor())
+    print(f"{done:,} segmented into {out}{f', and {len(problems):,} not' * bool(problems)}.")
+    if problems:
+        sys.exit("\n".join(f"error: {problem}" for problem in problems))
 
 
 @app.command()

@@ -21,15 +21,21 @@ def writing(path: Path) -> Iterator[None]:
         raise CourseError(f"cannot write {path}: {error.strerror or error}") from error
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, wherever the writer is stopped."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields where to write. Readers see the old file or the new one, wherever the writer stops."""
     partial = path.with_name(f".{path.name}.partial")
     with writing(path):
         try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+            yield partial
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """It is on the disk itself before it replaces anything, so a power cut loses nothing either."""
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

@@ -122,3 +122,21 @@ def test_a_check_tells_right_wrong_and_unanswered_apart(lab, page, tmp_path):
     expect(outputs.get_by_text("the slots don't compete").first).to_be_visible()
     expect(outputs.get_by_text("is not answered yet").first).to_be_visible()
     assert outputs.locator("img").count() and not outputs.get_by_text("Traceback").count()
+
+
+def test_an_uploaded_photo_is_segmented(lab, page, photos):
+    page.goto(f"{lab}/lab/tree/notebooks/14_your_photos_and_videos.ipynb?token=test")
+    run_all_cells(page)
+    outputs = page.locator(".jp-OutputArea")
+    expect(outputs.get_by_text("to a folder of photos, and run")).to_be_visible()
+    with page.expect_file_chooser() as chooser:
+        outputs.get_by_role("button", name="Upload").click()
+    chooser.value.set_files((photos / "1.png").rename(photos / "<b>mine.png"))
+    expect(outputs.get_by_text("Saved <b>mine.png")).to_be_visible()
+    run_all_cells(page)
+    expect(outputs.get_by_text("<b>mine: masks (58, 56)")).to_be_visible()
+    expect(outputs.get_by_text("4 slots")).to_be_visible()
+    expect(page.get_by_text("| Idle")).to_be_visible()
+    page.locator(".widget-slider .noUi-handle").nth(1).focus()
+    page.keyboard.press("ArrowRight")
+    expect(outputs.get_by_text("5 slots")).to_be_visible()

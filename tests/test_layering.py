@@ -13,6 +13,7 @@ ALLOWED = {
     "data": {"data", *BASICS},
     "downloads": {"data", "downloads", *BASICS},
     "training": {"nn", "metrics", "models", "data", "training", *BASICS},
+    "segmenting": {"nn", "models", "data", "training", "segmenting", "colours", *BASICS},
     "grading": {"grading", *BASICS},
 }
 

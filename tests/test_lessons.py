@@ -1,11 +1,14 @@
 """What the lessons share, and the form that each must keep. nbval runs their cells."""
 
 import re
+import subprocess
+import sys
 
 import nbformat
 import numpy as np
 import pytest
 import torch
+from colab_cell import cell_source
 from hypothesis import given
 from hypothesis import strategies as st
 from support import LESSONS, ROOT, SOLUTIONS
@@ -13,6 +16,7 @@ from support import LESSONS, ROOT, SOLUTIONS
 from course_lib.data.samples import clip_batch, photo_batch, scene_batch
 from course_lib.training.lesson import fit, score
 from course_lib.training.smoke import claim, sized
+from course_lib.viz.own_files import keep_upload
 from course_lib.viz.pictures import heat, marked, overlay
 from course_lib.viz.tables import as_text, table_html
 from course_lib.viz.widgets import explorer
@@ -112,3 +116,28 @@ def test_a_slider_redraws_and_captions_stay_text():
 def test_tables_show_spread_and_keep_text_as_text():
     assert as_text([{"mBO": 1.0}, {"mBO": 2.0}, {"mBO": 3.0}], 1) == {"mBO": "2.0 ± 1.0"}
     assert "&lt;i&gt;" in table_html([["name"], ["<i>"]])
+
+
+@pytest.mark.parametrize(
+    "path", [*sorted(ROOT.glob("notebooks/*.ipynb")), *SOLUTIONS], ids=lambda p: p.stem
+)
+def test_every_notebook_starts_with_the_cell_for_colab(path):
+    assert nbformat.read(path, 4).cells[0].source == cell_source(), "run `make exercises`"
+
+
+def test_that_cell_installs_only_on_colab_and_leaves_its_jupyter_alone(monkeypatch):
+    calls = []
+    monkeypatch.setattr(subprocess, "run", lambda command, check: calls.append(command[3:]))
+    exec(cell_source(), {})
+    assert not calls
+    monkeypatch.setitem(sys.modules, "google.colab", None)
+    exec(cell_source(), {"input": lambda prompt: "file:///a; b "})
+    assert calls[0][-2:] == ["--no-deps", "git+file:///a; b"]
+    assert any(word.startswith("av>=") for word in calls[1]) and "jupyter" not in str(calls)
+
+
+def test_an_upload_stays_in_its_folder_and_replaces_nothing(tmp_path):
+    uploads = [("../a.jpg", b"1"), ("C:\\x\\a.jpg", b"2"), ("a.jpg", b"1")]
+    kept = [keep_upload(tmp_path / "up", *upload) for upload in uploads]
+    assert [path.name for path in kept] == ["a.jpg", "a (2).jpg", "a.jpg"]
+    assert [path.read_bytes() for path in sorted(tmp_path.glob("up/*"))] == [b"2", b"1"]

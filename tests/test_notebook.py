@@ -1,12 +1,14 @@
 """The training notebooks with other parameters than their defaults, which nbval runs."""
 
 import json
+import shutil
 from functools import partial
 
 import formats
 import papermill
 import pytest
 from support import ROOT, TINY_CLIPS, TINY_PIXELS, TINY_VIT, arguments
+from test_video_data import write_video
 
 from course_lib.training.paper_recipes import PAPER_RECIPES, dataset_of
 from course_lib.training.run_folder import RunFolder
@@ -14,6 +16,7 @@ from course_lib.training.study_tables import read_study
 
 VIDEOS = ROOT / "notebooks" / "12_train_videos.ipynb"
 ABLATIONS = ROOT / "notebooks" / "13_evaluation_and_ablations.ipynb"
+OWN_FILES = ROOT / "notebooks" / "14_your_photos_and_videos.ipynb"
 IMAGES = ROOT / "notebooks" / "11_train_images.ipynb"
 
 
@@ -83,3 +86,13 @@ def test_the_ablations_notebook_runs_a_full_study_and_tables_its_runs(tmp_path, 
     shown = execute(tmp_path, ABLATIONS, study="iterations", **options)
     assert len(read_study("iterations", tmp_path / "runs" / "studies", full=True).rows) == 6
     assert "3 images of coco/val2017" in shown and "model.slots.iterations=6" in shown
+
+
+@pytest.mark.slow
+def test_the_notebook_for_ones_own_files_names_a_bad_one_and_trains(tmp_path, photos, monkeypatch):
+    monkeypatch.setenv("COURSE_SIZE", "smoke")
+    shutil.copytree(photos, mine := tmp_path / "mine")
+    write_video(mine / "walk.mp4", 5)
+    (mine / "broken.jpg").write_text("x")
+    shown = execute(tmp_path, OWN_FILES, files="mine", train_on=str(photos), video_run="clips")
+    assert "broken.jpg: not an image" in shown and "photos-quick: 10 images" in shown

@@ -17,6 +17,7 @@ from course_lib.data.clips import Clips, patch_flow
 from course_lib.data.layouts import open_train, open_train_videos, open_validation_videos
 from course_lib.data.moving_scenes import MovingScenes
 from course_lib.data.video_file import VideoFile
+from course_lib.data.videos import open_video
 from course_lib.data.views import Draw
 from course_lib.errors import CourseError
 
@@ -35,6 +36,7 @@ ENCODINGS = {
     "old.avi": ("mpeg4", {"g": "7", "bf": "2"}),
     "stills.avi": ("mjpeg", {}),
     "loop.gif": ("gif", {}),
+    "camcorder.MTS": ("libx264", {"g": "7"}),
 }
 
 
@@ -66,7 +68,7 @@ def close(frame, expected):
 
 @pytest.mark.parametrize("name", ENCODINGS)
 def test_a_file_gives_the_same_frames_from_any_start(tmp_path, name):
-    video = VideoFile(write_video(tmp_path / name, 30, *ENCODINGS[name]))
+    video = open_video(write_video(tmp_path / name, 30, *ENCODINGS[name]))
     frames = list(video.frames())
     assert len(video) == len(frames) == 30 and close(frames[20], STRIP[:, 40:104])
     for start in range(30):
@@ -88,13 +90,13 @@ def test_sound_that_outlasts_the_picture_is_no_damage(tmp_path, name):
     assert len(VideoFile(write_video(tmp_path / name, 10, sound_seconds=3))) == 10
 
 
-@pytest.mark.parametrize("name", [name for name in ENCODINGS if name != "loop.gif"])
+@pytest.mark.parametrize("name", [name for name in ENCODINGS if not name.endswith("MTS")])
 @pytest.mark.parametrize("share", [0, 0.7])
 def test_a_file_that_was_cut_short_is_named(tmp_path, name, share):
     write_video(tmp_path / "good.mp4")
     path = write_video(tmp_path / name, 30, *ENCODINGS[name])
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
-    with pytest.raises(CourseError, match=f"cannot read the video .*{name}"):
+    with pytest.raises(CourseError, match=f"cannot read the .*{name}"):
         open_train_videos(tmp_path).check()
 
 

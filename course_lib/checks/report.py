@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from course_lib.checks.exercise import Verdict
+from course_lib.colours import SLOT_COLOURS
 from course_lib.viz.charts import matrices
-from course_lib.viz.style import SLOT_COLOURS, show
+from course_lib.viz.style import show
 
 MOST_SHOWN = 72  # of a tensor's numbers
 

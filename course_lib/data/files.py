@@ -1,9 +1,13 @@
 """Image files on disk as a dataset."""
 
 import hashlib
+import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,47 +18,61 @@ from course_lib.data.source import Picture, Source
 from course_lib.errors import CourseError
 from course_lib.threads import ahead
 
-SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif"}
-
+SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".apng", ".gif", ".webp", ".avif", ".bmp"}
+SUFFIXES |= {".tif", ".tiff", ".heic", ".heif", ".hif"}
+MOST_PIXELS = 250_000_000  # phones take up to 200 megapixels
+TOO_LARGE = f"it has over {MOST_PIXELS // 10**6} megapixels"
 THREADS = 8
 
 Item = TypeVar("Item")
 
 
 @cache
-def register_heif() -> None:
-    from pillow_heif import register_heif_opener
-
-    register_heif_opener()
+def set_up_pillow() -> None:
+    """Pillow warns above its limit, and refuses a file above twice that by its header alone."""
+    Image.MAX_IMAGE_PIXELS = MOST_PIXELS // 2
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+    if find_spec("pillow_heif"):  # a bare GPU node may not have it
+        import_module("pillow_heif").register_heif_opener()
 
 
 @contextmanager
 def opened_image(path: Path) -> Iterator[Image.Image]:
-    if path.suffix.lower() in {".heic", ".heif"}:
-        register_heif()
+    set_up_pillow()
     try:
         with Image.open(path) as image:
             yield image
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise CourseError(f"cannot read the image {path}: {TOO_LARGE}") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         reason = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
         raise CourseError(f"cannot read the image {path}: {reason}") from error
 
 
-def read_image(path: Path, upright: bool = True, side: int | None = None) -> Picture:
-    """The picture as a viewer shows it. Without `upright`, its EXIF rotation is left unapplied.
+def as_shown(image: Image.Image, upright: bool = True) -> Picture:
+    """As a viewer shows it, on white. Without `upright`, its EXIF rotation is left unapplied."""
+    image = ImageOps.exif_transpose(image) if upright else image
+    if image.mode in ("I", "F"):
+        raise ValueError("its numbers have 32 bits and no stated range; save it with 8 or 16")
+    if image.mode.startswith("I;16"):  # `convert` would clip 16-bit grey to white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
-    With `side`, a JPEG may come smaller, down to a short side of that, which is far quicker.
-    """
+
+def read_image(path: Path, upright: bool = True, side: int | None = None) -> Picture:
+    """With `side`, a JPEG may come smaller, down to a short side of that, which is far quicker."""
     with opened_image(path) as stored:
         if side is not None:
             stored.draft(None, (side, side))
-        image = ImageOps.exif_transpose(stored) if upright else stored
-        if image.mode.startswith("I;16"):  # `convert` would clip 16-bit grey to white
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        if image.has_transparency_data:
-            page = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(page, image.convert("RGBA"))
-        return np.array(image.convert("RGB"))
+        return as_shown(stored, upright)
+
+
+def by_number(path: Path) -> list[str | int]:
+    """A sort key that puts 2.png before 10.png."""
+    parts = re.split(r"(\d+)", path.name.lower())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def find_files(folder: Path, suffixes: set[str]) -> list[Path]:

@@ -8,13 +8,12 @@ from typing import Generic, NamedTuple, TypeVar
 from course_lib.data.clevr import Clevr6, is_clevr
 from course_lib.data.coco import CocoValidation, coco_train, is_coco
 from course_lib.data.davis import Davis, DavisValidation, is_davis
-from course_lib.data.files import ImageFiles, find_images
+from course_lib.data.files import ImageFiles
 from course_lib.data.movi import MoviFrames, is_movi, movi_videos
 from course_lib.data.reading import Reading
 from course_lib.data.source import LabelledSource, Source
-from course_lib.data.video_file import VIDEO_SUFFIXES, VideoFile
 from course_lib.data.video_source import LabelledVideos, VideoSource
-from course_lib.data.videos import Videos, find_videos
+from course_lib.data.videos import Videos, find_media, find_videos, is_video, open_video
 from course_lib.data.voc import VocValidation, is_voc, voc_train
 from course_lib.data.ytvis import YouTubeVIS, is_ytvis
 from course_lib.errors import CourseError
@@ -82,7 +81,7 @@ def refuse_inner_dataset(folder: Path, files: Iterable[Path]) -> None:
 def open_train(folder: Path, reading: Reading = PLAIN) -> Source:
     if layout := layout_of(folder, IMAGES):
         return layout.train(folder, reading)
-    paths = find_images(folder)
+    paths, _ = find_media(folder)
     refuse_inner_dataset(folder, paths)
     if not paths:
         raise CourseError(f"the data folder {folder} holds no images")
@@ -96,13 +95,13 @@ def open_validation(folder: Path, reading: Reading = PLAIN) -> LabelledSource | 
 
 
 def is_video_file(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES
+    return path.is_file() and is_video(path)
 
 
 def open_train_videos(path: Path, reading: Reading = PLAIN) -> VideoSource:
     """path: a dataset, a folder of videos, or a single video."""
     if is_video_file(path):
-        return Videos(path.name, [VideoFile(path)])
+        return Videos(path.name, [open_video(path)])
     if layout := layout_of(path, VIDEOS):
         return layout.train(path, reading)
     videos = find_videos(path)

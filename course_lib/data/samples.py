@@ -8,6 +8,7 @@ from torch import Tensor
 from course_lib.data.clips import patch_flow
 from course_lib.data.moving_scenes import MovingScenes
 from course_lib.data.scenes import SceneKind, Scenes, Split
+from course_lib.data.source import Picture
 from course_lib.data.views import label_view, square_view
 
 PHOTOS = ("astronaut", "chelsea", "coffee", "rocket")  # public domain or CC0, in scikit-image
@@ -50,8 +51,12 @@ def clip_batch(
     return ClipBatch(*map(torch.stack, zip(*clips, strict=True)))
 
 
-def photo_batch(size: int) -> Tensor:
-    """The centre squares of `PHOTOS`: uint8 [4, 3, size, size]."""
+def sample_photos() -> dict[str, Picture]:
     from skimage import data
 
-    return torch.stack([square_view(getattr(data, name)(), size) for name in PHOTOS])
+    return {name: getattr(data, name)() for name in PHOTOS}
+
+
+def photo_batch(size: int) -> Tensor:
+    """The centre squares of `PHOTOS`: uint8 [4, 3, size, size]."""
+    return torch.stack([square_view(photo, size) for photo in sample_photos().values()])

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from functools import cached_property
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from course_lib.data.files import MOST_PIXELS, TOO_LARGE
 from course_lib.data.source import Picture
 from course_lib.errors import CourseError
 
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
     from av.container import InputContainer
     from av.video.stream import VideoStream
 
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif"}
+VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".3gp", ".mpg", ".mts", ".wmv"}
+SEEKABLE = ("mov", "matroska", "avi")  # formats whose index leads straight to a key frame
+USUAL_RATE = Fraction(24)  # frames a second, where nothing says
 
 
 class Index(NamedTuple):
@@ -45,7 +49,12 @@ class VideoFile:
             with av.open(str(self.path.absolute())) as container:
                 if not container.streams.video:
                     raise self.error("it has no pictures")
-                yield container, container.streams.video[0]
+                stream = container.streams.video[0]
+                if stream.codec_context is None:
+                    raise self.error("FFmpeg has no decoder for it")
+                if stream.codec_context.width * stream.codec_context.height > MOST_PIXELS:
+                    raise self.error(TOO_LARGE)
+                yield container, stream
         except av.FFmpegError as error:
             raise self.error(error.strerror) from error
 
@@ -69,11 +78,18 @@ class VideoFile:
             stated = (container.duration or 0) / 1e6
             if end + max(2 * slack, 0.1) < stated:
                 raise self.error(f"it is cut short, at {end:.1f} of {stated:.1f} s")
-            if container.format.name == "avi" and stream.codec_context.has_b_frames:
-                key_frames = []  # AVI has no timestamps to find reordered frames by
+            # AVI has no timestamps to find reordered frames by.
+            reordered = container.format.name == "avi" and stream.codec_context.has_b_frames
+            if reordered or not container.format.name.startswith(SEEKABLE):
+                key_frames = []
         if not length:
             raise self.error("it has no frames")
         return Index(length, key_frames)
+
+    @property
+    def rate(self) -> Fraction:
+        with self.opened() as (_, stream):
+            return Fraction(float(stream.average_rate or USUAL_RATE)).limit_denominator(1001)
 
     def frames(self, start: int = 0) -> Iterator[Picture]:
         """As a player shows them: upright, and with square pixels."""

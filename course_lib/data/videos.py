@@ -1,26 +1,33 @@
 """Videos on disk as a dataset. Each is a file, or a folder of frames."""
 
 import hashlib
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from course_lib.data.files import check_all, digest_files, find_files, find_images, read_image
+from course_lib.data.animation import Animation, is_animation
+from course_lib.data.files import (
+    SUFFIXES,
+    THREADS,
+    by_number,
+    check_all,
+    digest_files,
+    find_files,
+    read_image,
+)
 from course_lib.data.source import Picture
-from course_lib.data.video_file import VIDEO_SUFFIXES, VideoFile
+from course_lib.data.video_file import USUAL_RATE, VIDEO_SUFFIXES, VideoFile
 from course_lib.data.video_source import VideoSource
 from course_lib.errors import CourseError
+from course_lib.threads import ahead
 
-
-def by_number(path: Path) -> list[str | int]:
-    """A sort key that puts 2.png before 10.png."""
-    parts = re.split(r"(\d+)", path.name.lower())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+RESULTS = MASK, OVERLAY, OVERLAY_VIDEO = ".mask.png", ".overlay.jpg", ".overlay.mp4"
 
 
 class FrameFolder:
+    rate = USUAL_RATE
+
     def __init__(
         self, path: Path, files: list[Path], upright: bool = True, side: int | None = None
     ) -> None:
@@ -45,22 +52,49 @@ class FrameFolder:
                 )
 
 
-def find_videos(folder: Path) -> list[VideoFile | FrameFolder]:
-    """At any depth: every video file, and every folder that has images of its own."""
-    frames = defaultdict(list)
-    for path in find_images(folder):
-        frames[path.parent].append(path)
-    files = [VideoFile(path) for path in find_files(folder, VIDEO_SUFFIXES)]
-    # Images that lie among video files are their thumbnails, or the photos of a camera roll.
-    with_files = {video.path.parent for video in files}
-    return [
-        *files,
-        *(FrameFolder(*found) for found in frames.items() if found[0] not in with_files),
+Video = VideoFile | Animation | FrameFolder
+
+
+def is_video(file: Path) -> bool:
+    return file.suffix.lower() in VIDEO_SUFFIXES or is_animation(file)
+
+
+def find_media(folder: Path) -> tuple[list[Path], list[Path]]:
+    """At any depth: the still images, and the video files and animations.
+
+    What `course segment` wrote is not taken for input.
+    """
+    files = [
+        f for f in find_files(folder, SUFFIXES | VIDEO_SUFFIXES) if not f.name.endswith(RESULTS)
     ]
+    moving = dict(zip(files, ahead(is_video, files, THREADS), strict=True))
+    return [file for file in files if not moving[file]], [file for file in files if moving[file]]
+
+
+def open_video(path: Path) -> Video:
+    """A video file, an animation, or a folder that holds the frames of one video."""
+    if not path.is_dir():
+        return Animation(path) if path.suffix.lower() in SUFFIXES else VideoFile(path)
+    if len(videos := find_videos(path)) != 1:
+        raise CourseError(f"{path} holds {len(videos)} videos, and one is needed")
+    return videos[0]
+
+
+def find_videos(folder: Path) -> list[Video]:
+    """At any depth: every video file, and every folder that has images of its own."""
+    stills, files = find_media(folder)
+    # Images that lie among video files are their thumbnails, or the photos of a camera roll.
+    with_files, frames = {file.parent for file in files}, defaultdict(list)
+    for path in stills:
+        if path.parent not in with_files:
+            frames[path.parent].append(path)
+        elif path.suffix.lower() == ".gif":
+            read_image(path)  # a damaged animation looks like a still, and must not be passed over
+    return [*map(open_video, files), *(FrameFolder(*found) for found in frames.items())]
 
 
 class Videos(VideoSource):
-    def __init__(self, name: str, videos: Sequence[VideoFile | FrameFolder]) -> None:
+    def __init__(self, name: str, videos: Sequence[Video]) -> None:
         self.name, self.videos = name, videos
         self.titles = [str(video.path) for video in videos]
 

@@ -13,6 +13,9 @@ from torch.nn import functional
 from course_lib.data.source import Picture, Source
 
 Sample = dict[str, Tensor]  # uint8 "images", and "flow" if the data has it
+LONGEST = (
+    16  # times its short side. A thinner strip is cropped first, as enlarging it has no bound.
+)
 
 
 class Draw(NamedTuple):
@@ -40,11 +43,19 @@ def square_view(
 ) -> Tensor:
     """uint8 [3, size, size]"""
     image = torch.from_numpy(picture).permute(2, 0, 1)
+    if max(image.shape[1:]) > LONGEST * min(image.shape[1:]):
+        image = crop(image, place)
     shape = short_side_to(size, *image.shape[1:])
     if shape != image.shape[1:]:
         image = functional.interpolate(image[None], shape, mode="bicubic", antialias=antialias)[0]
     image = crop(image, place)
     return image.flip(-1) if mirrored else image
+
+
+def stretched_view(picture: Picture, size: int) -> Tensor:
+    """uint8 [3, size, size], of the whole picture."""
+    image = torch.from_numpy(picture).permute(2, 0, 1)[None]
+    return functional.interpolate(image, size, mode="bicubic", antialias=True)[0]
 
 
 def label_view(labels: NDArray[np.int32], size: int) -> Tensor:

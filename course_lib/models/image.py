@@ -37,15 +37,15 @@ class ImageModel(SlotModel):
         """features: [batch, patch, width], the backbone's output."""
         target = self.target(features)
         grouped = self.grouping(self.encoder(target), self.initial_slots(len(target)))
-        if isinstance(self.decoder, AutoregressiveDecoder):
-            decoded = self.decoder(grouped.final.slots, target)
-        else:
-            decoded = self.decoder(grouped.final.slots)
-
+        decoded = self.decode(grouped.final.slots, target)
         losses = {"reconstruction": functional.mse_loss(decoded.reconstruction, target)}
         if grouped.quantized is not None:
             losses["quantization"] = grouped.quantized.loss
         return ImageOutput(grouped, decoded, losses)
+
+    def decode(self, slots: Tensor, target: Tensor) -> Decoded:
+        reads_target = isinstance(self.decoder, AutoregressiveDecoder)
+        return self.decoder(slots, target) if reads_target else self.decoder(slots)
 
 
 def build_decoder(config: ImageModelConfig, out_width: int, side: int) -> nn.Module:

@@ -23,7 +23,7 @@ class Memory(NamedTuple):
     """All that a video's later frames need of the earlier ones."""
 
     slots: Tensor  # [batch, slot, width]: where the next frame's start
-    keys: Tensor  # [batch, 1, patch, width]: the last frame's, for the motion cue
+    keys: Tensor | None  # [batch, 1, patch, width]: the last frame's, if there was one
 
 
 class Tracked(NamedTuple):
@@ -75,12 +75,12 @@ class VideoModel(SlotModel):
         if self.motion_cue is not None:
             cue, cosines = self.motion_cue(keys, keys_before)
             target = torch.cat([target, cue], dim=-1)
-        frames = []
+        frames: list[Grouped] = []
+        later_iterations = self.config.later_iterations
         for inputs in self.encoder(target).unbind(dim=1):
-            if slots is None:
-                frames.append(self.grouping(inputs, self.initial_slots(len(inputs))))
-            else:
-                frames.append(self.grouping(inputs, slots, self.config.later_iterations))
+            is_first = keys_before is None and not frames
+            slots = self.initial_slots(len(inputs)) if slots is None else slots
+            frames.append(self.grouping(inputs, slots, None if is_first else later_iterations))
             corrected = frames[-1].final.slots
             slots = corrected if self.predictor is None else self.predictor(corrected)
         assert slots is not None

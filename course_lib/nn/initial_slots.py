@@ -22,9 +22,9 @@ class GaussianSlots(nn.Module):
             nn.init.zeros_(self.mean)
             nn.init.constant_(self.log_scale, math.log(scale))
 
-    def forward(self, batch: int) -> Tensor:
-        """[batch, slot, width]"""
-        noise = torch.randn_like(self.mean.expand(batch, self.count, -1))
+    def forward(self, batch: int, count: int | None = None) -> Tensor:
+        """[batch, slot, width]. No weight depends on the number of slots, so it can be another."""
+        noise = torch.randn_like(self.mean.expand(batch, count or self.count, -1))
         return self.mean + self.log_scale.exp() * noise
 
 

@@ -9,8 +9,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from course_lib.colours import SLOT_COLOURS
 from course_lib.viz.pictures import PALETTE, RGB
-from course_lib.viz.style import SLOT_COLOURS
 
 MOST_DIGITS = 150  # a matrix with more entries than this is shown by colour alone
 

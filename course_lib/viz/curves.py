@@ -2,8 +2,8 @@
 
 from matplotlib.figure import Figure
 
+from course_lib.colours import SLOT_COLOURS
 from course_lib.training.monitor import Record
-from course_lib.viz.style import SLOT_COLOURS
 
 TITLES = {
     "reconstruction": ("Reconstruction loss", "mean squared error"),

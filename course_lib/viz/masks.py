@@ -5,10 +5,11 @@ import math
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from course_lib.colours import SLOT_COLOURS
 from course_lib.training.inference import Segmented
 from course_lib.viz.grids import grid
 from course_lib.viz.pictures import overlay, picture
-from course_lib.viz.style import SLOT_COLOURS, label_row, panels
+from course_lib.viz.style import label_row, panels
 
 
 def gallery(images: Tensor, title: str) -> Figure:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from course_lib.colours import SLOT_COLOURS, TINT
 from course_lib.training.inference import label_maps
-from course_lib.viz.style import SLOT_COLOURS
 
 RGB = NDArray[np.float64]  # [height, width, 3], from 0 to 1
 PALETTE = np.array([to_rgb(colour) for colour in SLOT_COLOURS])
@@ -33,7 +33,7 @@ def painting(pixels: Tensor) -> RGB:
     return ((as_grid(pixels).double() + 1) / 2).clamp(0, 1).numpy()
 
 
-def overlay(image: Tensor, slots: Tensor, strength: float = 0.65) -> RGB:
+def overlay(image: Tensor, slots: Tensor, strength: float = TINT) -> RGB:
     """The image in grey, tinted by the slot of each pixel.
 
     slots: ids [height, width], or soft masks [slot, patch].
@@ -53,7 +53,11 @@ def labels(true: Tensor) -> RGB:
 def spotlight(image: Tensor, masks: Tensor, slot: int) -> RGB:
     """The image, dark wherever `slot` loses. masks: [slot, patch]."""
     won = label_maps(masks.detach()[None], image.shape[-1])[0] == slot
-    return picture(image) * np.where(won.numpy(), 1, 0.2)[..., None]
+    return lit(picture(image), won.numpy())
+
+
+def lit(shown: RGB, where: NDArray[np.bool_]) -> RGB:
+    return shown * np.where(where, 1, 0.2)[..., None]
 
 
 def heat(values: Tensor, low: float = 0.0, high: float = 1.0) -> RGB:

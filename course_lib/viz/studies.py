@@ -2,10 +2,10 @@
 
 from matplotlib.figure import Figure
 
+from course_lib.colours import SLOT_COLOURS
 from course_lib.training.scores import COLUMNS
 from course_lib.training.study_tables import BASELINES, METRICS, StudyTable
 from course_lib.viz.charts import chart
-from course_lib.viz.style import SLOT_COLOURS
 
 
 def seed_dots(table: StudyTable) -> Figure:

@@ -61,6 +61,12 @@ def explore(
     title: str, draw: Callable[..., Mapping[str, RGB]], **options: Iterable[object]
 ) -> None:
     """Shows an `explorer`. Where widgets can't run, as on GitHub, its first picture stands in."""
-    live = explorer(title, draw, **options)._repr_mimebundle_()[VIEW]
+    live = explorer(title, draw, **options)
     still = b64encode(encode(row(f"{title} (sliders appear when you run this)", draw()))).decode()
-    display({VIEW: live, "image/jpeg": still, "text/plain": title}, raw=True)
+    show_widget(live, {"image/jpeg": still, "text/plain": title})
+
+
+def show_widget(widget: ipywidgets.Widget, stand_in: dict[str, str]) -> None:
+    """In the form that JupyterLab and Colab both know."""
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    display({VIEW: view, **stand_in}, raw=True)

@@ -1,0 +1,1 @@
+"""A trained model applied to photos and videos of any size."""

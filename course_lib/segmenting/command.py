@@ -1,0 +1,103 @@
+"""`course segment`: every photo and video of some paths, into a folder."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from torch import Tensor
+
+from course_lib.data.videos import FrameFolder, open_video
+from course_lib.errors import CourseError
+from course_lib.files import writing
+from course_lib.progress import Advance
+from course_lib.segmenting.jobs import Job, find_jobs
+from course_lib.segmenting.objects import Objects
+from course_lib.segmenting.segmenter import Seen, Segmenter
+from course_lib.segmenting.writing import write_photo, write_video
+from course_lib.threads import ahead, cores
+from course_lib.training.monitor import Monitor
+from course_lib.training.run_folder import RunFolder
+
+BATCH = 16
+
+
+class Outcome(NamedTuple):
+    done: int
+    problems: list[str]  # each names its file
+
+
+def counted(frames: Iterable[Objects], advance: Advance) -> Iterator[Objects]:
+    for objects in frames:
+        yield objects
+        advance(1)
+
+
+def photo_problems(
+    segmenter: Segmenter, jobs: Sequence[Job], start: Tensor, out: Path
+) -> Iterator[str | None]:
+    """One for each photo, or `None`. Threads read and write while the model works."""
+
+    def read(job: Job) -> tuple[Job, Seen | str]:
+        try:
+            return job, segmenter.see(job.path)
+        except CourseError as error:
+            return job, str(error)
+
+    def segmented(reading: Iterator[tuple[Job, Seen | str]]) -> Iterator[tuple[Job, Objects | str]]:
+        while batch := list(islice(reading, BATCH)):
+            seen = [each for _, each in batch if isinstance(each, Seen)]
+            found = segmenter.batch(seen, start) if seen else []
+            for job, each in batch:
+                yield job, found.pop(0) if isinstance(each, Seen) else each
+
+    def write(result: tuple[Job, Objects | str]) -> str | None:
+        job, objects = result
+        try:
+            if isinstance(objects, str):
+                return objects
+            write_photo(objects, out / job.name)
+        except CourseError as error:
+            return str(error)
+        return None
+
+    threads = min(cores(), 4)  # each may hold a whole photo
+    return ahead(write, segmented(ahead(read, jobs, threads)), threads)
+
+
+def segment_paths(
+    run: str | Path,
+    paths: Sequence[Path],
+    out: Path,
+    slots: int | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    monitor: Monitor | None = None,
+) -> Outcome:
+    """A file that fails is named, and the others are still segmented."""
+    monitor, medium = monitor or Monitor(), RunFolder.find(run).recipe().medium
+    jobs, problems = find_jobs(paths, join_frames=medium == "video")
+    if not jobs:
+        raise CourseError("\n".join(problems))
+    segmenter, unusable = Segmenter(run, device), len(problems)
+    start = segmenter.start(slots, seed)
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+
+    if photos := [job for job in jobs if not job.frames]:
+        with monitor.progress("Photos", 0, len(photos), "photo") as advance:
+            for problem in photo_problems(segmenter, photos, start, out):
+                problems += [problem] if problem else []
+                advance(1)
+    for job in jobs:
+        if job.frames:
+            try:
+                is_folder = job.path.is_dir()
+                video = FrameFolder(job.path, [*job.frames]) if is_folder else open_video(job.path)
+                video.check()
+                with monitor.progress(job.path.name, 0, len(video), "frame") as advance:
+                    frames = segmenter.video(video.frames(), slots, seed)
+                    write_video(counted(frames, advance), out / job.name, video.rate)
+            except CourseError as error:
+                problems.append(str(error))
+    return Outcome(len(jobs) - (len(problems) - unusable), problems)
