@@ -32,7 +32,10 @@ class FrozenViT(nn.Module):
         # A run does not store its backbone, so even random weights must come out the same.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            vit = timm.create_model(name, pretrained=pretrained, img_size=image_size, num_classes=0)
+            start = "skip" if pretrained else ""
+            vit = timm.create_model(
+                name, pretrained, img_size=image_size, num_classes=0, weight_init=start
+            )
         preprocessing = timm.data.resolve_model_data_config(vit)
         if not isinstance(vit, timm.models.VisionTransformer):
             raise TypeError(f"{name} is not a plain vision transformer")
@@ -41,6 +44,9 @@ class FrozenViT(nn.Module):
             raise ValueError(f"{image_size} px is not a whole number of {patch_size} px patches")
         vit.norm = nn.Identity()
         self.vit = vit.requires_grad_(False).eval()
+        # On a CPU in bf16, plain matrix products attend in half the time of the fused kernel.
+        # They round the logits, which DINOv2's features feel and DINO's don't.
+        self.unfuse = name.endswith(".dino")
         self.side = image_size // patch_size
         self.width = vit.embed_dim
         for statistic in ("mean", "std"):
@@ -53,6 +59,9 @@ class FrozenViT(nn.Module):
     @torch.no_grad()
     def forward(self, images: Tensor) -> Tensor:
         """uint8 [batch, 3, height, width] to [batch, patch, width]."""
+        fused = not (self.unfuse and images.is_cpu and torch.is_autocast_enabled("cpu"))
+        for block in self.vit.blocks:
+            block.get_submodule("attn").fused_attn = fused  # type: ignore[assignment]
         tokens = self.vit.forward_features((images - self.mean) / self.std)
         return tokens[:, self.vit.num_prefix_tokens :]  # the class token and any registers
 

@@ -16,6 +16,7 @@ from course_lib.segmenting.objects import Objects
 from course_lib.segmenting.segmenter import Seen, Segmenter
 from course_lib.segmenting.writing import write_photo, write_video
 from course_lib.threads import ahead, cores
+from course_lib.training.allocator import keep_freed_memory
 from course_lib.training.monitor import Monitor
 from course_lib.training.run_folder import RunFolder
 
@@ -81,6 +82,7 @@ def segment_paths(
         raise CourseError("\n".join(problems))
     segmenter, unusable = Segmenter(run, device), len(problems)
     start = segmenter.start(slots, seed)
+    keep_freed_memory()
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
 
