@@ -31,7 +31,7 @@ from course_lib.training.loop import SAVE_SECONDS, save
 from course_lib.training.monitor import Monitor
 from course_lib.training.objective import compiles
 from course_lib.training.paper_recipes import dataset_of
-from course_lib.training.recipe import Recipe, VideoRecipe
+from course_lib.training.recipe import ImageRecipe, Recipe, VideoRecipe
 from course_lib.training.recipes import get_recipe
 from course_lib.training.run_folder import RunFolder
 from course_lib.training.settings import override
@@ -122,6 +122,7 @@ def scoring_seconds(learner: Learner) -> float:
     model, given = learner.model, (learner.hardware, Monitor())
     started = time.perf_counter()
     if isinstance(model, ImageModel):
+        assert isinstance(learner.recipe, ImageRecipe)
         score_images(model, learner.recipe, Scenes("things", "validation", 16), *given)
     else:
         score_videos(

@@ -69,8 +69,16 @@ def train(
     from course_lib.training import loop
     from course_lib.training.monitor import TerminalMonitor
 
-    scale = {"processes": processes, "accumulate": accumulate}
-    run = loop.train(chosen, out, data, device, TerminalMonitor(), **scale, compile=compile)
+    run = loop.train(
+        chosen,
+        out,
+        data,
+        device,
+        TerminalMonitor(),
+        processes=processes,
+        accumulate=accumulate,
+        compile=compile,
+    )
     report(f"The run is in {run.path}. Score it with `course evaluate`.")
 
 

@@ -22,4 +22,6 @@ if __name__ == "__main__":
         "slots": [as_rgb(objects.overlay()) for objects in found],
     }
     captions = ["photo"] * len(photos) + [f"clip, frame {time}" for time in range(len(clip))[::3]]
-    PICTURE.write_bytes(encode(grid("Found without labels, after minutes on a CPU", rows, captions)))
+    PICTURE.write_bytes(
+        encode(grid("Found without labels, after minutes on a CPU", rows, captions))
+    )

@@ -29,6 +29,7 @@ TINY_VIT = TINY_PIXELS | {
     "model.encoder.components": 8,
     "model.top_down.codes": 40,
     "model.top_down.revive_after": 2,
+    "evaluation.image_size": None,
     "evaluation.mask_size": 32,
 }
 SMALL_PAPER_MODEL = """

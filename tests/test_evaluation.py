@@ -10,13 +10,15 @@ from torch.nn import functional
 from course_lib.data.scenes import Scenes
 from course_lib.errors import CourseError
 from course_lib.metrics import contingency_tables, fg_ari, mbo, miou
-from course_lib.training.baselines import grid_masks, kmeans_masks
+from course_lib.training.baselines import feature_clusters, grid_masks, kmeans_masks
 from course_lib.training.code_classes import Sighting, code_accuracy, sightings
+from course_lib.training.edges import follow_edges
 from course_lib.training.evaluation import evaluate
 from course_lib.training.hardware import Hardware
 from course_lib.training.inference import label_maps, segment
-from course_lib.training.loading import load_model
+from course_lib.training.loading import build_model, load_model
 from course_lib.training.loop import train
+from course_lib.training.restarts import best_start, spread
 from course_lib.training.sources import plain_views
 
 
@@ -92,3 +94,44 @@ def test_plain_photos_cannot_be_scored(tmp_path, photos, coco):
     with pytest.raises(CourseError, match="photos has no labels"):
         evaluate(run.path)
     assert evaluate(run.path, coco).protocol["data"] == "coco/val2017"
+
+
+@given(st.integers(30, 50), st.integers(0, 99))
+def test_masks_move_to_the_pictures_edge_and_still_sum_to_one(edge, seed):
+    generator = torch.Generator().manual_seed(seed)
+    image = torch.randint(20, (1, 3, 80, 80), generator=generator, dtype=torch.uint8)
+    image[..., edge:] += 200
+    left = (torch.arange(20) < round(edge / 4)).float().expand(20, 20).flatten()
+    masks = follow_edges(torch.stack([left, 1 - left])[None], image)
+    torch.testing.assert_close(masks.sum(dim=1), torch.ones(1, 80 * 80))
+    assert (label_maps(masks, 80)[0] == (torch.arange(80) >= edge)).all()
+
+
+def test_restarts_never_loosen_the_clusters_and_often_tighten_them():
+    points = torch.nn.functional.normalize(torch.randn(30, 40, 4), dim=-1)
+    one, five = (spread(feature_clusters(points, 4, 0, count), points) for count in (1, 5))
+    assert (five <= one).all() and (five < one).float().mean() > 0.5
+
+
+def test_each_image_gets_the_start_whose_masks_are_tightest():
+    model = build_model(tiny_vit(), Hardware.choose("cpu")).eval()
+    target, starts = torch.randn(6, 9, 8), torch.randn(4, 1, 6, 96)
+
+    def looseness(start):
+        masks = model.grouping(model.encoder(target), start.expand(6, -1, -1)).final.attention
+        return spread(masks, target)
+
+    least = torch.stack(list(map(looseness, starts))).amin(dim=0)
+    torch.testing.assert_close(looseness(best_start(model, target, starts)), least)
+
+
+def test_a_finer_grid_and_the_extras_reach_the_model_and_k_means_alike(tmp_path):
+    extras = {"image_size": 64, "restarts": 3, "follow_edges": True}
+    plain = evaluate(train(tiny_vit(), tmp_path / "plain").path)
+    for key, value in extras.items():
+        scores = evaluate(train(tiny_vit(**{f"evaluation__{key}": value}), tmp_path / key).path)
+        assert scores.protocol[key] == value and scores.model != plain.model
+        assert scores.baselines["kmeans"] != plain.baselines["kmeans"]
+        assert scores.baselines["grid"] == plain.baselines["grid"]
+    with pytest.raises(CourseError, match="50 is no multiple of 16"):
+        train(tiny_vit(evaluation__image_size=50), tmp_path / "odd")

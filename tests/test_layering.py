@@ -14,7 +14,7 @@ ALLOWED = {
     "downloads": {"data", "downloads", *BASICS},
     "training": {"nn", "metrics", "models", "data", "training", *BASICS},
     "segmenting": {"nn", "models", "data", "training", "segmenting", "colours", *BASICS},
-    "grading": {"grading", *BASICS},
+    "grading": {"checks", "grading", *BASICS},
 }
 
 

@@ -11,7 +11,9 @@ from support import TINY_PIXELS, Recorder, arguments, tiny_pixels, tiny_vit
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from course_lib.errors import CourseError
+from course_lib.models.image import ImageModel
 from course_lib.training import loop
+from course_lib.training.evaluation import evaluate
 from course_lib.training.hardware import Hardware
 from course_lib.training.learner import Learner
 from course_lib.training.loading import build_model, load_model
@@ -243,3 +245,20 @@ def test_tensorboard_reads_each_step_once_after_a_resume(tmp_path, saving_every_
         logged = {record["step"]: record[tag] for record in run.history()}
         assert [event.step for event in events.Scalars(tag)] == list(logged)
         assert [e.value for e in events.Scalars(tag)] == pytest.approx(list(logged.values()))
+
+
+def test_a_subclass_trains_and_loads_without_an_edit_of_the_library(tmp_path):
+    class Mine(ImageModel):
+        def __init__(self, config):
+            super().__init__(config)
+            self.extra = torch.nn.Parameter(torch.ones(()))
+
+        def forward(self, *arguments):
+            (output := super().forward(*arguments)).losses["mine"] = self.extra.square()
+            return output
+
+    run = train(tiny_pixels(), tmp_path / "run", build=Mine)
+    assert load_model(run.path, build=Mine).extra < 1 and run.history()[0]["mine"] == 1
+    assert evaluate(run.path, build=Mine).step == 6
+    with pytest.raises(CourseError, match="does not fit"):
+        load_model(run.path)

@@ -17,8 +17,8 @@ from course_lib.training import loop, video_scoring
 from course_lib.training.evaluation import evaluate
 from course_lib.training.feed import Feed
 from course_lib.training.hardware import Hardware
-from course_lib.training.inference import label_maps, segment
-from course_lib.training.loading import load_model
+from course_lib.training.inference import inferring, label_maps, segment
+from course_lib.training.loading import build_model, load_model
 from course_lib.training.loop import train
 from course_lib.training.recipes import get_recipe
 from course_lib.training.run_folder import WEIGHTS
@@ -181,3 +181,10 @@ def test_a_papers_recipe_takes_steps_at_its_real_size(tmp_path, davis, name):
     patches = 784 if "movi" in name else 196
     chance = 0.1 * torch.tensor(patches).log().item()
     assert [record["similarity"] for record in history] == pytest.approx([chance] * 2, rel=0.01)
+
+
+def test_slots_stay_in_full_precision_when_a_model_tracks_in_bf16():
+    hardware = Hardware.choose("cpu", "bf16")
+    model, frames = build_model(tiny_clips(model__top_down="on"), hardware), torch.randn(1, 3, 9, 8)
+    with inferring(model, hardware):
+        assert model.track(frames, frames).frames[-1].final.slots.dtype == torch.float32

@@ -33,10 +33,11 @@ class ImageModel(SlotModel):
         self.config = config
         self.decoder = build_decoder(config, self.target_width, self.backbone.side)
 
-    def forward(self, features: Tensor) -> ImageOutput:
-        """features: [batch, patch, width], the backbone's output."""
+    def forward(self, features: Tensor, start: Tensor | None = None) -> ImageOutput:
+        """features: [batch, patch, width], the backbone's output. start: the first slots."""
         target = self.target(features)
-        grouped = self.grouping(self.encoder(target), self.initial_slots(len(target)))
+        start = self.initial_slots(len(target)) if start is None else start
+        grouped = self.grouping(self.encoder(target), start)
         decoded = self.decode(grouped.final.slots, target)
         losses = {"reconstruction": functional.mse_loss(decoded.reconstruction, target)}
         if grouped.quantized is not None:

@@ -83,6 +83,7 @@ class VideoModel(SlotModel):
             frames.append(self.grouping(inputs, slots, None if is_first else later_iterations))
             corrected = frames[-1].final.slots
             slots = corrected if self.predictor is None else self.predictor(corrected)
+            slots = slots.to(corrected.dtype)  # torch's fast path for inference returns bf16
         assert slots is not None
 
         corrected = torch.stack([frame.final.slots for frame in frames], dim=1)

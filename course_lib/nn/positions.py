@@ -1,8 +1,11 @@
 """Codes that tell a layer where on the square grid a patch is. Patches are in row order."""
 
+import math
+
 import torch
 from einops import rearrange
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 def coordinates(side: int) -> Tensor:
@@ -25,6 +28,12 @@ def learned_positions(side: int, width: int, noise: float, frequency: float | No
     if frequency:
         return nn.Parameter(fourier_positions(side, width, frequency))
     return nn.Parameter(noise * torch.randn(side * side, width))
+
+
+def resampled(code: Tensor, side: int) -> Tensor:
+    """[patch, width] for a grid of another size."""
+    grid = code.T.unflatten(1, (math.isqrt(len(code)), -1))[None]
+    return functional.interpolate(grid, side, mode="bicubic", align_corners=True)[0].flatten(1).T
 
 
 class LinearPositions(nn.Module):

@@ -20,9 +20,12 @@ from course_lib.models.grouping import Grouped
 from course_lib.models.video import Memory, VideoModel
 from course_lib.nn.initial_slots import GaussianSlots
 from course_lib.segmenting.objects import MOST_SLOTS, Objects
+from course_lib.training.edges import follow_edges
 from course_lib.training.hardware import Hardware
 from course_lib.training.inference import STREAM_FRAMES, Known, backbone_outputs, inferring
 from course_lib.training.loading import restore_model
+from course_lib.training.recipe import ImageProtocol, ImageRecipe, after_training
+from course_lib.training.restarts import best_start
 from course_lib.training.run_folder import RunFolder
 from course_lib.training.smoke import without_downloads
 
@@ -64,8 +67,10 @@ class Segmenter:
 
     def __init__(self, run: str | Path, device: str | None = None, remember: bool = False) -> None:
         folder = RunFolder.find(run)
-        self.recipe, self.hardware = folder.recipe(), Hardware.choose(device)
+        self.recipe, self.hardware = after_training(folder.recipe()), Hardware.choose(device)
         self.model = restore_model(folder, without_downloads(self.recipe), self.hardware)
+        extras = self.recipe.evaluation if isinstance(self.recipe, ImageRecipe) else ImageProtocol()
+        self.restarts, self.follows_edges = extras.restarts, extras.follow_edges
         self.known: Known | None = {} if remember else None
 
     def see(self, photo: Photo) -> Seen:
@@ -75,7 +80,7 @@ class Segmenter:
         return Seen(view, kept, picture.shape[:2])
 
     def start(self, slots: int | None, seed: int) -> Tensor:
-        """[1, slot, width]"""
+        """The candidates, [restart, 1, slot, width]."""
         initial, trained = self.model.initial_slots, self.recipe.model.slots.count
         count = trained if slots is None else slots
         if not isinstance(count, int) or not 1 <= count <= MOST_SLOTS:
@@ -85,7 +90,8 @@ class Segmenter:
                 f"this model has learned each of its {trained} slots, and has no others"
             )
         with inferring(self.model, self.hardware, seed):
-            return initial(1, count) if isinstance(initial, GaussianSlots) else initial(1)
+            gaussian = isinstance(initial, GaussianSlots)
+            return (initial(self.restarts, count) if gaussian else initial(1))[:, None]
 
     def photo(self, photo: Photo, slots: int | None = None, seed: int = 0) -> Objects:
         start = self.start(slots, seed)
@@ -95,18 +101,18 @@ class Segmenter:
         """Separate photos. To a video model, each is a video of one frame."""
         outputs = self.encode(seen)
         with inferring(self.model, self.hardware):
-            return self.group(seen, outputs, Memory(start.expand(len(seen), -1, -1), None))[0]
+            return self.group(seen, outputs, start)[0]
 
     def video(self, video: Video, slots: int | None = None, seed: int = 0) -> Iterator[Objects]:
         """Frame by frame, in memory that doesn't grow with the video."""
-        memory = Memory(self.start(slots, seed), None)
+        start = self.start(slots, seed)
         if isinstance(video, str | Path):
             opened = open_video(Path(video).expanduser())
             opened.check()
             video = opened.frames()
-        return self.stream(map(self.see, video), memory)
+        return self.stream(map(self.see, video), start)
 
-    def stream(self, frames: Iterator[Seen], memory: Memory) -> Iterator[Objects]:
+    def stream(self, frames: Iterator[Seen], memory: Memory | Tensor) -> Iterator[Objects]:
         while seen := list(islice(frames, STREAM_FRAMES)):
             outputs = self.encode(seen)
             for time, frame in enumerate(seen):
@@ -120,10 +126,15 @@ class Segmenter:
         return backbone_outputs(self.model, views, self.hardware, self.known)
 
     def group(
-        self, seen: list[Seen], outputs: tuple[Tensor, ...], memory: Memory
+        self, seen: list[Seen], outputs: tuple[Tensor, ...], memory: Memory | Tensor
     ) -> tuple[list[Objects], Memory]:
-        """An image model has no predictor, so a frame starts from the last one's own slots."""
+        """memory: of the frame before, or else the candidates for the start.
+
+        An image model has no predictor, so a frame starts from the last one's own slots.
+        """
         model, target = self.model, self.model.target(outputs[0])
+        if isinstance(memory, Tensor):
+            memory = Memory(best_start(model, target, memory), None)
         decoded = self.recipe.evaluation.masks == "decoder"
         if isinstance(model, VideoModel):
             tracked = model.track(target[:, None], outputs[1][:, None], memory)
@@ -133,11 +144,14 @@ class Segmenter:
             grouped = model.grouping(model.encoder(target), memory.slots)
             memory, masks = Memory(grouped.final.slots, None), grouped.final.attention
             masks = model.decode(grouped.final.slots, target).masks if decoded else masks
-        return as_objects(seen, masks.unflatten(2, (model.backbone.side, -1)), grouped), memory
+        masks = masks.float().cpu()
+        if self.follows_edges:
+            masks = follow_edges(masks, torch.stack([each.view for each in seen]))
+        return as_objects(seen, masks, grouped), memory
 
 
 def as_objects(seen: list[Seen], masks: Tensor, grouped: Grouped) -> list[Objects]:
-    masks, slots = masks.float().cpu(), grouped.final.slots.cpu()
+    masks, slots = masks.unflatten(2, (math.isqrt(masks.shape[2]), -1)), grouped.final.slots.cpu()
     codes = [None] * len(seen) if grouped.quantized is None else grouped.quantized.indices.cpu()
     parts = zip(masks, slots, codes, seen, strict=True)
     return [Objects(soft, own, code, each.picture, each.size) for soft, own, code, each in parts]

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from course_lib.training.hardware import Hardware
+from course_lib.training.restarts import tightest
 
 
 def grid_masks(count: int, size: int) -> Tensor:
@@ -41,9 +42,10 @@ def kmeans_masks(points: Tensor, count: int, iterations: int = 20) -> Tensor:
     return masks
 
 
-def feature_clusters(features: Tensor, count: int, seed: int) -> Tensor:
+def feature_clusters(features: Tensor, count: int, seed: int, restarts: int = 1) -> Tensor:
     """The k-means baseline for a backbone's [batch, patch, width]."""
     if features.shape[-1] > 3:  # a ViT's features are compared by angle, colours as they are
         features = functional.normalize(features, dim=-1)
     with Hardware.choose("cpu").seeded(seed):
-        return kmeans_masks(features, count)
+        tries = [kmeans_masks(features, count) for _ in range(restarts)]
+    return tries[0] if restarts == 1 else tightest(torch.stack(tries), tries, features)

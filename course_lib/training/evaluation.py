@@ -1,7 +1,6 @@
 """Scores a run on a validation split, beside two baselines."""
 
 import json
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,12 @@ from course_lib.training.hardware import Hardware
 from course_lib.training.image_scoring import score_images
 from course_lib.training.inference import Known
 from course_lib.training.launch import launch
-from course_lib.training.loading import restore_model
+from course_lib.training.loading import Build, restore_model
 from course_lib.training.monitor import Monitor
-from course_lib.training.recipe import Masks
+from course_lib.training.recipe import ImageRecipe, Masks, after_training
 from course_lib.training.run_folder import SCORES, RunFolder
 from course_lib.training.scores import Evaluation
+from course_lib.training.settings import override
 from course_lib.training.sources import validation_source
 from course_lib.training.video_scoring import score_videos
 
@@ -34,15 +34,16 @@ def evaluate(
     known: Known | None = None,
     *,
     processes: int = 1,
+    build: Build | None = None,
 ) -> Evaluation:
     """Score the validation split of `data`, by default that of the run's own data.
 
     Videos are scored whole, or in independent chunks of `chunk_frames` frames.
     """
     folder, monitor = RunFolder.find(run), monitor or Monitor()
-    recipe, step = folder.recipe(), folder.step()
+    recipe, step = after_training(folder.recipe()), folder.step()
     if processes != 1:
-        job = partial(evaluate, run, data, masks, device, chunk_frames=chunk_frames)
+        job = partial(evaluate, run, data, masks, device, chunk_frames=chunk_frames, build=build)
         return launch(job, processes, monitor)
     # A run that was trained in bf16 is still scored at a usable speed on a CPU without it.
     hardware = Hardware.choose(device, "fp32" if recipe.precision == "fp32" else "auto").in_team()
@@ -60,11 +61,11 @@ def evaluate(
         raise CourseError(f"masks must be decoder or slot_attention, not {masks!r}")
     if chunk_frames is not None and (recipe.medium != "video" or chunk_frames < 1):
         raise CourseError("chunks are for a video model, and have 1 frame or more")
-    recipe = replace(recipe, evaluation=replace(recipe.evaluation, masks=masks))
-    model = restore_model(folder, recipe, hardware)
+    recipe = override(recipe, {"evaluation.masks": masks})
+    model = restore_model(folder, recipe, hardware, build)
 
     if isinstance(source, LabelledSource):
-        assert isinstance(model, ImageModel)
+        assert isinstance(model, ImageModel) and isinstance(recipe, ImageRecipe)
         tallies = score_images(model, recipe, source, hardware, monitor, known)
     else:
         assert isinstance(model, VideoModel)
@@ -97,9 +98,12 @@ def stored_scores(
     monitor: Monitor | None = None,
     known: Known | None = None,
     processes: int = 1,
+    build: Build | None = None,
 ) -> dict[str, Any]:
     """A finished run's scores on its own data. They are worked out once, and kept in its folder."""
     if not (run.path / SCORES).exists():
-        result = evaluate(run.path, None, None, device, monitor, None, known, processes=processes)
+        result = evaluate(
+            run.path, None, None, device, monitor, None, known, processes=processes, build=build
+        )
         write_whole(run.path / SCORES, json.dumps(result.as_json(), indent=2).encode())
     return run.scores()

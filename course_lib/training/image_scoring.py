@@ -10,10 +10,11 @@ from course_lib.models.image import ImageModel
 from course_lib.training.baselines import feature_clusters, grid_masks
 from course_lib.training.batches import ENCODING_BATCH, InOrder
 from course_lib.training.code_classes import sightings
+from course_lib.training.edges import follow_edges
 from course_lib.training.hardware import Hardware
 from course_lib.training.inference import Known, label_maps, segment
 from course_lib.training.monitor import Monitor
-from course_lib.training.recipe import Recipe
+from course_lib.training.recipe import ImageRecipe
 from course_lib.training.scores import Tallies
 from course_lib.training.sources import plain_views
 
@@ -27,26 +28,32 @@ def true_maps(source: LabelledSource, indices: range, size: int) -> tuple[Tensor
 
 def score_images(
     model: ImageModel,
-    recipe: Recipe,
+    recipe: ImageRecipe,
     source: LabelledSource,
     hardware: Hardware,
     monitor: Monitor,
     known: Known | None = None,
 ) -> Tallies:
     size, slots = recipe.evaluation.mask_size, recipe.model.slots.count
-    tallies = Tallies({"unit": "image"})
+    restarts, edges = recipe.evaluation.restarts, recipe.evaluation.follow_edges
+    extras = {"image_size": recipe.model.image_size, "restarts": restarts, "follow_edges": edges}
+    tallies = Tallies({"unit": "image", **extras})
     batches = InOrder(plain_views(recipe, source))
     team = hardware.team
     with monitor.progress("Scoring", 0, len(source), "image") as advance:
         for first in range(0, len(source), ENCODING_BATCH)[team.rank :: team.size]:
-            segmented = segment(model, batches[first]["images"], hardware, first, known)
+            segmented = segment(model, batches[first]["images"], hardware, first, known, restarts)
             indices = range(first, first + len(segmented.images))
             instances, classes = true_maps(source, indices, size)
-            maps = {
-                "model": label_maps(segmented.masks(recipe.evaluation.masks), size),
-                "grid": grid_masks(slots, size).expand_as(instances),
-                "kmeans": label_maps(feature_clusters(segmented.features, slots, first), size),
+            soft = {
+                "model": segmented.masks(recipe.evaluation.masks),
+                "kmeans": feature_clusters(segmented.features, slots, first, restarts),
             }
+            maps = {
+                method: label_maps(follow_edges(masks, segmented.images) if edges else masks, size)
+                for method, masks in soft.items()
+            }
+            maps["grid"] = grid_masks(slots, size).expand_as(instances)
             for method, predicted in maps.items():
                 tables = list(contingency_tables(predicted, instances))
                 tally = tallies.methods[method]

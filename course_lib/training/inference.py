@@ -18,6 +18,7 @@ from course_lib.models.video import VideoModel
 from course_lib.training.encoding import encode
 from course_lib.training.hardware import Hardware
 from course_lib.training.recipe import Masks
+from course_lib.training.restarts import best_start
 
 STREAM_FRAMES = 16
 
@@ -83,6 +84,7 @@ def segment(
     hardware: Hardware,
     seed: int = 0,
     known: Known | None = None,
+    restarts: int = 1,
 ) -> Segmented:
     """images: uint8 [batch, 3, size, size]. To a video model, they are the frames of one video."""
     if isinstance(model, VideoModel):
@@ -91,7 +93,8 @@ def segment(
         return Segmented(*joined)
     (features,) = backbone_outputs(model, images, hardware, known)
     with inferring(model, hardware, seed):
-        grouped, decoded, _ = model(features)
+        starts = torch.stack([model.initial_slots(len(images)) for _ in range(restarts)])
+        grouped, decoded, _ = model(features, best_start(model, model.target(features), starts))
     return collect(images, features, decoded.masks, [grouped])
 
 

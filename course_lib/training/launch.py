@@ -75,7 +75,7 @@ def launch(function: Callable[..., Result], processes: int, monitor: Monitor) ->
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
     command += ["--standalone", "--local-addr=127.0.0.1", "--module", __name__]
     with TemporaryDirectory() as folder, Path(folder, "log").open("w+", errors="replace") as log:
-        Path(folder, "job").write_bytes(pickle.dumps(function))
+        Path(folder, "job").write_bytes(pickle.dumps(function))  # so it must be importable
         with subprocess.Popen(
             [*command, folder],
             stdout=subprocess.PIPE,

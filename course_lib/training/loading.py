@@ -1,6 +1,8 @@
 """From a recipe or a run folder to its model."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
@@ -8,11 +10,13 @@ from course_lib.errors import CourseError
 from course_lib.models.config import ViT
 from course_lib.models.image import ImageModel
 from course_lib.models.video import VideoModel
+from course_lib.nn.positions import resampled
 from course_lib.training.hardware import Hardware
 from course_lib.training.recipe import Recipe, VideoRecipe
 from course_lib.training.run_folder import WEIGHTS, RunFolder
 
 Model = ImageModel | VideoModel
+Build = Callable[[Any], Model]  # from `recipe.model` to a model: a subclass of your own, say
 NO_WEIGHTS = (
     "this needs the weights of the backbone {name}, which are downloaded from huggingface.co at "
     "first use and could not be. Connect to the internet and try again; or, on a machine that is "
@@ -20,16 +24,13 @@ NO_WEIGHTS = (
 )
 
 
-def build_model(recipe: Recipe, hardware: Hardware) -> Model:
+def build_model(recipe: Recipe, hardware: Hardware, build: Build | None = None) -> Model:
     """Initialised from the recipe's seed, to the same weights on every device."""
     encoder = recipe.model.encoder
+    usual: Build = VideoModel if isinstance(recipe, VideoRecipe) else ImageModel
     try:
         with Hardware.choose("cpu").seeded(recipe.seed):
-            model = (
-                VideoModel(recipe.model)
-                if isinstance(recipe, VideoRecipe)
-                else ImageModel(recipe.model)
-            )
+            model = (build or usual)(recipe.model)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         if not isinstance(encoder, ViT):
             raise
@@ -51,14 +52,20 @@ def load_weights(model: Model, weights: dict[str, Tensor], file: Path) -> None:
     model.load_state_dict(weights, strict=False)
 
 
-def restore_model(folder: RunFolder, recipe: Recipe, hardware: Hardware) -> Model:
+def restore_model(
+    folder: RunFolder, recipe: Recipe, hardware: Hardware, build: Build | None = None
+) -> Model:
+    """recipe: the run's own, or the same with another input size."""
     weights = folder.load(WEIGHTS)
-    model = build_model(recipe, hardware)
+    model = build_model(recipe, hardware, build)
+    if recipe.model.image_size != folder.recipe().model.image_size:
+        codes = [key for key in weights if key.endswith(".positions")]
+        weights |= {key: resampled(weights[key], model.backbone.side) for key in codes}
     load_weights(model, weights, folder.path / WEIGHTS)
     return model.eval()
 
 
-def load_model(run: str | Path, device: str | None = None) -> Model:
+def load_model(run: str | Path, device: str | None = None, build: Build | None = None) -> Model:
     """The model of a run or a shipped checkpoint, with its latest weights, in evaluation mode."""
     folder = RunFolder.find(run)
-    return restore_model(folder, folder.recipe(), Hardware.choose(device))
+    return restore_model(folder, folder.recipe(), Hardware.choose(device), build)

@@ -15,11 +15,11 @@ from course_lib.training.hardware import Hardware
 from course_lib.training.inference import segment
 from course_lib.training.launch import launch
 from course_lib.training.learner import Learner
-from course_lib.training.loading import build_model, trained_weights
+from course_lib.training.loading import Build, build_model, trained_weights
 from course_lib.training.meter import Meter
 from course_lib.training.monitor import Monitor, Preview
 from course_lib.training.objective import compiles
-from course_lib.training.recipe import Recipe
+from course_lib.training.recipe import Recipe, after_training
 from course_lib.training.run_folder import RESUME, WEIGHTS, RunFolder
 from course_lib.training.sources import (
     first_images,
@@ -43,17 +43,19 @@ def train(
     processes: int = 1,
     accumulate: int = 1,
     compile: bool | None = None,
+    build: Build | None = None,
 ) -> RunFolder:
     """Train `recipe` into the folder `output`, or go on with the run that is there.
 
     The recipe's batch is shared by `processes`, one for each GPU, and each takes its share in
-    `accumulate` parts. By default, a long run on CUDA is compiled.
+    `accumulate` parts. By default, a long run on CUDA is compiled. `build` makes a model of your
+    own, and has to be given again whenever the run is loaded.
     """
     monitor = monitor or Monitor()
     recipe.check()
     if processes != 1:
         job = partial(train, recipe, output, data, device, accumulate=accumulate, compile=compile)
-        return launch(job, processes, monitor)
+        return launch(partial(job, build=build), processes, monitor)
     hardware = Hardware.choose(device, recipe.precision).in_team()
     team = hardware.team
     require_equal_parts(recipe, team.size, accumulate)
@@ -77,7 +79,11 @@ def train(
         if len(set(team.collect((steps_done, source.fingerprint)))) > 1:
             raise CourseError(f"the machines don't all see the same {run.path} and the same data")
         state = run.load(RESUME) if steps_done else {}
-        model = build_model(recipe, hardware)
+        model = build_model(recipe, hardware, build)
+        if (size := after_training(recipe).model.image_size) % (
+            patch := recipe.model.image_size // model.backbone.side
+        ):
+            raise CourseError(f"evaluation.image_size={size} is no multiple of {patch} px patches")
         views = training_views(recipe, source, model.backbone.side)
         amount = f"{len(source):,} {source.unit}{'s' * (len(source) != 1)}"
         shared = f", in {team.size} processes" * (team.size > 1)

@@ -14,6 +14,7 @@ from course_lib.models.config import (
 )
 from course_lib.training.recipe import (
     ImageData,
+    ImageProtocol,
     ImageRecipe,
     Optimiser,
     Protocol,
@@ -42,7 +43,7 @@ def topdown_movi(letter: str, slots: int) -> ImageRecipe:
         model=ImageModelConfig(
             slots=Slots(count=slots, width=128, mlp_width=512), top_down=TopDown(codes=128)
         ),
-        evaluation=Protocol(mask_size=128),
+        evaluation=ImageProtocol(mask_size=128),
     )
 
 
@@ -58,7 +59,7 @@ TOPDOWN_CLEVR6 = ImageRecipe(
         decoder=Broadcast(),
     ),
     optimiser=Optimiser(decay_from_start=True, clip_norm=None),
-    evaluation=Protocol(mask_size=128),
+    evaluation=ImageProtocol(mask_size=128),
 )
 
 

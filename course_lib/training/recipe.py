@@ -1,6 +1,6 @@
 """A recipe: everything that decides the result of a run, but for the data folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from course_lib.errors import CourseError
@@ -67,18 +67,27 @@ class Protocol:
 
 
 @dataclass(frozen=True)
+class ImageProtocol(Protocol):
+    """Work after training that the papers don't do. k-means is given the same."""
+
+    image_size: int | None = None  # a finer grid of patches than in training
+    restarts: int = 1  # see `course_lib.training.restarts`
+    follow_edges: bool = False  # see `course_lib.training.edges`
+
+
+@dataclass(frozen=True)
 class Run:
     name: str
     steps: int
     seed: int = 0
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     optimiser: Optimiser = Optimiser()
-    evaluation: Protocol = Protocol()
 
 
 @dataclass(frozen=True)
 class ImageRecipe(Run):
     medium: ClassVar[str] = "image"
+    evaluation: ImageProtocol = ImageProtocol()
     data: ImageData = ImageData()
     model: ImageModelConfig = ImageModelConfig()
 
@@ -88,6 +97,8 @@ class ImageRecipe(Run):
         check_slots(model.encoder, model.slots)
         if isinstance(decoder, Autoregressive) and decoder.width % decoder.heads:
             raise CourseError("model.decoder.width must be a multiple of model.decoder.heads")
+        if self.evaluation.image_size and isinstance(model.encoder, CNN):
+            raise CourseError("evaluation.image_size needs a ViT; set it to none")
         if isinstance(decoder, Broadcast):
             if isinstance(model.encoder, ViT) and decoder.upsamplings:
                 raise CourseError("model.decoder.upsamplings must be 0 on a ViT's features")
@@ -104,6 +115,7 @@ class ImageRecipe(Run):
 @dataclass(frozen=True)
 class VideoRecipe(Run):
     medium: ClassVar[str] = "video"
+    evaluation: Protocol = Protocol()
     data: VideoData = VideoData()
     model: VideoModelConfig = VideoModelConfig()
 
@@ -125,6 +137,13 @@ class VideoRecipe(Run):
 
 
 Recipe = ImageRecipe | VideoRecipe
+
+
+def after_training(recipe: Recipe) -> Recipe:
+    """With the input size at which its model is scored and used."""
+    if isinstance(recipe, ImageRecipe) and recipe.evaluation.image_size:
+        return replace(recipe, model=replace(recipe.model, image_size=recipe.evaluation.image_size))
+    return recipe
 
 
 def check_slots(encoder: ViT | CNN, slots: Slots) -> None:

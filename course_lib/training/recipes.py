@@ -22,6 +22,7 @@ from course_lib.models.config import (
 from course_lib.training.paper_recipes import PAPER_RECIPES, describe
 from course_lib.training.recipe import (
     ImageData,
+    ImageProtocol,
     ImageRecipe,
     Optimiser,
     Protocol,
@@ -62,7 +63,7 @@ SHAPES_QUICK = ImageRecipe(
         decoder=MLP(width=24, layers=2, position_frequency=4.0),
     ),
     optimiser=replace(SHORT_RUN, update_rate=0.1),
-    evaluation=Protocol(masks="slot_attention", mask_size=32),
+    evaluation=ImageProtocol(masks="slot_attention", mask_size=32),
 )
 
 THINGS_STUDY = ImageRecipe(
@@ -77,7 +78,7 @@ THINGS_STUDY = ImageRecipe(
         decoder=Autoregressive(width=64, blocks=1, heads=2, positions=True, input_masking=0.9),
     ),
     optimiser=replace(SHORT_RUN, update_rate=0.03),
-    evaluation=Protocol(mask_size=224),
+    evaluation=ImageProtocol(mask_size=224),
 )
 
 PHOTOS_QUICK = ImageRecipe(
@@ -98,7 +99,7 @@ PHOTOS_QUICK = ImageRecipe(
         decoder=MLP(width=128, layers=4, position_frequency=2.5),
     ),
     optimiser=replace(SHORT_RUN, learning_rate=2e-3, update_rate=0.5),
-    evaluation=Protocol(masks="slot_attention"),
+    evaluation=ImageProtocol("slot_attention", image_size=320, restarts=12, follow_edges=True),
 )
 
 CLIPS_QUICK = VideoRecipe(

@@ -45,10 +45,11 @@ def variants_of(name: str, full: bool, overrides: Overrides, data: object) -> di
     return changed
 
 
-def table_row(label: str, run: RunFolder) -> dict[str, str]:
+def table_row(label: str, run: RunFolder, extra: Sequence[str] = ()) -> dict[str, str]:
+    """extra: the names of further scores to keep."""
     scores, last = run.scores(), run.history()[-1]
     row = {"variant": label, "seed": str(run.recipe().seed), "run": run.path.name}
-    row |= {metric: f"{scores[metric]:.4f}" for metric in METRICS}
+    row |= {metric: f"{scores[metric]:.4f}" for metric in (*METRICS, *extra)}
     for baseline in BASELINES:
         row |= {f"{baseline}_{m}": f"{scores['baselines'][baseline][m]:.4f}" for m in METRICS}
     return row | {"perplexity": f"{last['perplexity']:.1f}" if "perplexity" in last else ""}
@@ -82,9 +83,17 @@ def run_study(
         for seed in seeds:
             monitor.say(f"{name}: {label}, seed {seed}")
             recipe = replace(variant, seed=seed)
-            scale = {"processes": processes, "accumulate": accumulate}
             path = folder / run_name(recipe)
-            run = train(recipe, path, data, device, monitor, **scale, compile=compile)
+            run = train(
+                recipe,
+                path,
+                data,
+                device,
+                monitor,
+                processes=processes,
+                accumulate=accumulate,
+                compile=compile,
+            )
             stored_scores(run, device, monitor, known, processes)
             table.rows.append(table_row(label, run))
         if study.until_plateau and (chosen := table.plateau()):

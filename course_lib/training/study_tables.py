@@ -29,6 +29,11 @@ class StudyTable:
     question: str
     rows: list[dict[str, str]]
 
+    @classmethod
+    def read(cls, path: Path, question: str) -> "StudyTable":
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return cls(question, list(csv.DictReader(file)))
+
     @property
     def variants(self) -> list[str]:
         return list(dict.fromkeys(row["variant"] for row in self.rows))
@@ -84,6 +89,4 @@ def table_file(name: str, folder: str | Path, full: bool = False) -> Path:
 
 def read_study(name: str, folder: str | Path = STORED, full: bool = False) -> StudyTable:
     """By default the course's own table; or from the folder that `course study` wrote."""
-    question = get_study(name).question
-    with table_file(name, folder, full).open(encoding="utf-8-sig", newline="") as file:
-        return StudyTable(question, list(csv.DictReader(file)))
+    return StudyTable.read(table_file(name, folder, full), get_study(name).question)

@@ -65,7 +65,7 @@ def score_videos(
     monitor: Monitor,
     chunk_frames: int | None = None,
     known: Known | None = None,
-    draws: int = DRAWS,
+    draws: int | None = None,
 ) -> Tallies:
     """With `chunk_frames`, each chunk is a video of its own, and what is left over is dropped."""
     if chunk_frames and chunk_frames > max(source.lengths):
@@ -73,7 +73,7 @@ def score_videos(
     size = recipe.evaluation.mask_size
     unit = f"{chunk_frames}-frame chunk" if chunk_frames else "whole video"
     firsts = [0, *accumulate(length // (chunk_frames or length) for length in source.lengths)]
-    starts, team = math.ceil(draws / firsts[-1]), hardware.team
+    starts, team = math.ceil((draws or DRAWS) / firsts[-1]), hardware.team
     tallies = Tallies({"unit": unit, "starts": starts})
     with monitor.progress("Scoring", 0, len(source), "video") as advance:
         for video in range(len(source))[team.rank :: team.size]:
