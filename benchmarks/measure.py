@@ -3,13 +3,18 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from course_lib.training.hardware import Hardware
 
 
 @contextmanager
@@ -27,7 +32,7 @@ def seconds_of(call: Callable[[], object], device: torch.device) -> float:
 
 
 def race(
-    contenders: dict[str, Callable[[], object]], rounds: int, device: torch.device
+    contenders: Mapping[str, Callable[[], object]], rounds: int, device: torch.device
 ) -> dict[str, float]:
     """Median seconds of each. They take turns, so that a busy moment slows them all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
@@ -37,13 +42,35 @@ def race(
     return {name: median(times[1:]) for name, times in seconds.items()}  # the first warms up
 
 
-def peak_gigabytes(device: torch.device) -> float | None:
-    """So far: of a CUDA device, or else of this whole process. Windows doesn't say."""
-    if device.type == "cuda":
-        return torch.cuda.max_memory_reserved(device) / 1e9
+def process_gigabytes() -> float:
+    """The peak so far. Windows doesn't say."""
+    if sys.platform == "linux":  # `getrusage` would count the parent's too
+        status = Path("/proc/self/status").read_text(encoding="utf-8")
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
     if sys.platform == "win32":
-        return None
+        return float("nan")
     import resource
 
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+
+
+def peak_gigabytes(device: torch.device) -> float:
+    """So far: of a CUDA device, or else of this whole process."""
+    on_cuda = device.type == "cuda"
+    return torch.cuda.max_memory_reserved(device) / 1e9 if on_cuda else process_gigabytes()
+
+
+def matrix_rate(hardware: Hardware) -> float:
+    """FLOPs a second in one large product, which no step can beat."""
+    side = 2048 if hardware.device.type == "cpu" else 8192
+    dtype = torch.bfloat16 if hardware.bf16 else torch.float32
+    matrix = torch.randn(side, side, dtype=dtype, device=hardware.device)
+    return (
+        2 * side**3 / min(seconds_of(lambda: matrix @ matrix.T, hardware.device) for _ in range(6))
+    )
+
+
+def flops_of(call: Callable[[], object]) -> int:
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        call()
+    return counter.get_total_flops()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from measure import fresh_cache, peak_gigabytes, race
+from measure import flops_of, fresh_cache, matrix_rate, peak_gigabytes, race
 from plain_model import PlainLearner
 from plain_video_model import PlainVideoLearner
 
@@ -77,7 +77,8 @@ class StepBenchmark:
             if default.bf16:
                 contenders["bf16"] = library_step(recipe, default)
             seconds = race(contenders, rounds, default.device)
-            contenders.clear()  # lets go of the cache's files
+            contenders.clear()
+            flops = flops_of(library_step(override(recipe, "steps=100"), fp32))  # not compiled
 
         return {
             "hardware": f"{default}, {torch.get_num_threads()} threads, torch {torch.__version__}",
@@ -85,6 +86,8 @@ class StepBenchmark:
             **{f"{name}_seconds": value for name, value in seconds.items()},
             "speedup": seconds["baseline"] / seconds["bf16" if default.bf16 else "fp32"],
             "speedup_equal_precision": seconds["baseline"] / seconds["fp32"],
+            "arithmetic_limit": seconds["baseline"] * matrix_rate(default) / flops,
+            "arithmetic_limit_equal_precision": seconds["baseline"] * matrix_rate(fp32) / flops,
             **alone,
         }
 

@@ -1,5 +1,7 @@
 """The `course` command. It parses and calls; torch is imported only once there is work to do."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -246,6 +248,9 @@ def grade(
 
 
 def main() -> None:
+    # Importing torch makes millions of objects, which the collector would keep looking through.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="course")
     except (CourseError, OSError) as error:

@@ -57,15 +57,15 @@ def voc(root):
     return root
 
 
-def movi_video(number):
-    """Frames, masks and flow, at 32 px."""
+def movi_video(number, step=7):
+    """Frames, masks and flow, at 224 / step px."""
     parts = (VIDEOS.frames(number), VIDEOS.instances(number), VIDEOS.flows(number))
-    frames, masks, flow = (np.stack(list(part))[:, ::7, ::7] for part in parts)
-    return frames, masks, flow / 7
+    frames, masks, flow = (np.stack(list(part))[:, ::step, ::step] for part in parts)
+    return frames, masks, flow / step
 
 
-def movi_example(number):
-    frames, masks, flow = movi_video(number)
+def movi_example(number, step=7):
+    frames, masks, flow = movi_video(number, step)
     low, high = FLOW_RANGE
     return {
         "video": (list(map(png, frames)), "byte"),
@@ -74,12 +74,12 @@ def movi_example(number):
         "metadata/forward_flow_range": (list(FLOW_RANGE), "float"),
         "metadata/video_name": (str(number).encode(), "byte"),
         "metadata/num_frames": (len(frames), "int"),
-        "metadata/height": (32, "int"),
-        "metadata/width": (32, "int"),
+        "metadata/height": (224 // step, "int"),
+        "metadata/width": (224 // step, "int"),
     }
 
 
-def movi(root, name="movi_c"):
+def movi(root, name="movi_c", step=7):
     """Videos 0 to 2 to train on, in two shards, and 3 and 4 for validation. No test files."""
     root.mkdir(parents=True)
     splits = []
@@ -88,7 +88,7 @@ def movi(root, name="movi_c"):
             root / f"{name}-{split}.tfrecord-{i:05}-of-{len(shards):05}" for i in range(len(shards))
         ]
         for path, numbers in zip(paths, shards, strict=True):
-            write_records(path, map(movi_example, numbers))
+            write_records(path, (movi_example(number, step) for number in numbers))
         size, lengths = sum(p.stat().st_size for p in paths), [str(len(s)) for s in shards]
         splits.append({"name": split, "numBytes": str(size), "shardLengths": lengths})
     splits.append({"name": "test", "numBytes": "9", "shardLengths": ["1"]})

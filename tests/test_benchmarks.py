@@ -27,3 +27,11 @@ def test_a_recipes_hours_follow_from_its_speed(name, samples):
     result = json.loads(subprocess.check_output([*command, "--set", *small.split()]))
     assert 3600 * result["training_hours"] * result[f"{unit}_per_second"] == pytest.approx(samples)
     assert result["end_to_end_hours"] > result["training_hours"] and result["speedup"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["modulation", "metrics", "loading"])
+def test_the_smaller_benchmarks_run(name):
+    command = [sys.executable, ROOT / "benchmarks" / "run.py", name, "--json", "--rounds", "1"]
+    result = json.loads(subprocess.check_output(command))
+    assert result["name"] == name and result["speedup"] > 0 and len(result) > 3

@@ -18,7 +18,7 @@ from course_lib.training.hardware import Hardware
 from course_lib.training.inference import label_maps, segment
 from course_lib.training.loading import build_model, load_model
 from course_lib.training.loop import train
-from course_lib.training.restarts import best_start, spread
+from course_lib.training.restarts import best_start, consensus, spread
 from course_lib.training.sources import plain_views
 
 
@@ -109,8 +109,18 @@ def test_masks_move_to_the_pictures_edge_and_still_sum_to_one(edge, seed):
 
 def test_restarts_never_loosen_the_clusters_and_often_tighten_them():
     points = torch.nn.functional.normalize(torch.randn(30, 40, 4), dim=-1)
-    one, five = (spread(feature_clusters(points, 4, 0, count), points) for count in (1, 5))
-    assert (five <= one).all() and (five < one).float().mean() > 0.5
+    one, four = (spread(feature_clusters(points, 4, 0, count), points) for count in (1, 4))
+    assert (four <= one).all() and (four < one).float().mean() > 0.5
+
+
+@given(st.permutations(range(3)))
+def test_a_consensus_averages_the_tightest_tries_whatever_their_slots_are_called(order):
+    points = torch.eye(3).repeat_interleave(2, dim=0)[None]
+    exact, loose = points.mT, torch.full((1, 3, 6), 1 / 3)
+    tries = torch.stack([loose, exact.lerp(loose, 0.3)[:, order], exact, *[loose] * 5])
+    best, masks = consensus(tries, points)
+    assert best == 2
+    torch.testing.assert_close(masks, exact.lerp(loose, 0.15))
 
 
 def test_each_image_gets_the_start_whose_masks_are_tightest():
@@ -122,7 +132,7 @@ def test_each_image_gets_the_start_whose_masks_are_tightest():
         return spread(masks, target)
 
     least = torch.stack(list(map(looseness, starts))).amin(dim=0)
-    torch.testing.assert_close(looseness(best_start(model, target, starts)), least)
+    torch.testing.assert_close(looseness(best_start(model, target, starts)[0]), least)
 
 
 def test_a_finer_grid_and_the_extras_reach_the_model_and_k_means_alike(tmp_path):

@@ -133,8 +133,10 @@ class Segmenter:
         An image model has no predictor, so a frame starts from the last one's own slots.
         """
         model, target = self.model, self.model.target(outputs[0])
+        agreed = None
         if isinstance(memory, Tensor):
-            memory = Memory(best_start(model, target, memory), None)
+            start, agreed = best_start(model, target, memory)
+            memory = Memory(start, None)
         decoded = self.recipe.evaluation.masks == "decoder"
         if isinstance(model, VideoModel):
             tracked = model.track(target[:, None], outputs[1][:, None], memory)
@@ -142,7 +144,8 @@ class Segmenter:
             masks = tracked.masks[:, 0] if decoded else grouped.final.attention
         else:
             grouped = model.grouping(model.encoder(target), memory.slots)
-            memory, masks = Memory(grouped.final.slots, None), grouped.final.attention
+            memory = Memory(grouped.final.slots, None)
+            masks = grouped.final.attention if agreed is None else agreed
             masks = model.decode(grouped.final.slots, target).masks if decoded else masks
         masks = masks.float().cpu()
         if self.follows_edges:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from course_lib.training.hardware import Hardware
-from course_lib.training.restarts import tightest
+from course_lib.training.restarts import consensus
 
 
 def grid_masks(count: int, size: int) -> Tensor:
@@ -48,4 +48,4 @@ def feature_clusters(features: Tensor, count: int, seed: int, restarts: int = 1)
         features = functional.normalize(features, dim=-1)
     with Hardware.choose("cpu").seeded(seed):
         tries = [kmeans_masks(features, count) for _ in range(restarts)]
-    return tries[0] if restarts == 1 else tightest(torch.stack(tries), tries, features)
+    return tries[0] if restarts == 1 else consensus(torch.stack(tries), features)[1]

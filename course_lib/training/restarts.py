@@ -1,5 +1,8 @@
-"""Slots and k-means both settle where their start leads them. Of several starts, keep the best."""
+"""Slots and k-means both settle where their start leads them. So try several starts."""
 
+import math
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,16 +16,28 @@ def spread(masks: Tensor, points: Tensor) -> Tensor:
         return (masks.mT @ means - points).square().mean(dim=(1, 2))
 
 
-def tightest(candidates: Tensor, masks: list[Tensor], points: Tensor) -> Tensor:
-    """Of [candidate, batch, ...], for each sample the one whose masks have the least spread."""
-    best = torch.stack([spread(each, points) for each in masks]).argmin(dim=0)
-    return candidates[best, torch.arange(len(best), device=best.device)]
+def consensus(tries: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+    """tries: masks [try, batch, slot, patch]. Returns each sample's tightest try, and the mean of
+    its tightest quarter, whose slots are matched to those of that one.
+    """
+    from scipy.optimize import linear_sum_assignment  # slow to import, and one start needs none
+
+    ranks = torch.stack([spread(masks, points) for masks in tries]).argsort(dim=0)
+    kept = tries[ranks[: math.ceil(len(tries) / 4)], torch.arange(len(points))]
+    overlaps = (kept[0] @ kept.mT).flatten(0, 1).float().cpu().numpy()
+    orders = np.stack([linear_sum_assignment(each, maximize=True)[1] for each in overlaps])
+    order = torch.from_numpy(orders).to(kept.device).view(*kept.shape[:3], 1)
+    return ranks[0], kept.take_along_dim(order, dim=2).mean(dim=0)
 
 
-def best_start(model: SlotModel, target: Tensor, starts: Tensor) -> Tensor:
-    """starts: [candidate, batch or 1, slot, width]. Returns [batch, slot, width]."""
+def best_start(model: SlotModel, target: Tensor, starts: Tensor) -> tuple[Tensor, Tensor | None]:
+    """starts: [try, batch or 1, slot, width]. Returns each sample's best, [batch, slot, width];
+    and if there were several, the consensus of slot attention's masks.
+    """
     starts = starts.expand(-1, len(target), -1, -1)
     if len(starts) == 1:
-        return starts[0]
+        return starts[0], None
     inputs = model.encoder(target)
-    return tightest(starts, [model.grouping(inputs, s).final.attention for s in starts], target)
+    tries = torch.stack([model.grouping(inputs, start).final.attention for start in starts])
+    best, agreed = consensus(tries, target)
+    return starts[best, torch.arange(len(target))], agreed

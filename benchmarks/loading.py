@@ -1,0 +1,90 @@
+"""Reading each kind of data at its real size, on one core: what a loader's worker has to do."""
+
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from commands import write_photos, write_video
+from measure import fresh_cache
+from PIL import Image
+
+from course_lib.data.cache import FeatureCache
+from course_lib.data.clips import Clips
+from course_lib.data.layouts import open_train, open_train_videos
+from course_lib.data.reading import Reading
+from course_lib.data.videos import FrameFolder, Videos
+from course_lib.data.views import Draw, Views
+from course_lib.data.ytvis import STORED_SIDE
+
+
+def per_second(call: Callable[[], object], amount: int) -> float:
+    started = time.perf_counter()
+    call()
+    return amount / (time.perf_counter() - started)
+
+
+def views_per_second(views: Views | Clips, count: int) -> float:
+    draws = [Draw(n % len(views), 0.5, n / count) for n in range(count)]
+    frames = views.length if isinstance(views, Clips) else 1
+    return per_second(lambda: list(map(views.sample, draws)), count * frames)
+
+
+def loading(device: str | None, rounds: int, overrides: list[str]) -> dict[str, Any]:
+    """Images or frames a second. The baseline is torchvision's usual transform, on COCO's size."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))  # it has the formats' writers
+    formats, transforms, count = (
+        import_module("formats"),
+        import_module("torchvision.transforms"),
+        8 * rounds,
+    )
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with fresh_cache(), TemporaryDirectory() as name:
+        folder = Path(name)
+        photos = write_photos(folder / "photos", count, (640, 480))
+        frames = sorted(write_photos(folder / "frames", 8, (1280, 720)).iterdir())
+        video = write_video(folder / "video.mp4", 48, (1280, 720))
+        movi, clevr = formats.movi(folder / "movi", step=2), formats.clevr(folder / "clevr")
+        results = {
+            "unpacking MOVi": per_second(partial(open_train_videos, movi), 36),
+            "unpacking its flow": per_second(
+                partial(open_train_videos, movi, Reading(flow=True)), 36
+            ),
+            "unpacking CLEVR": per_second(partial(open_train, clevr), 8),
+        }
+        clips = partial(Clips, size=224, side=14, length=4)
+        youtube = Videos("", [FrameFolder(folder, frames, False, STORED_SIDE)])
+        sources: dict[str, Views | Clips] = {
+            "COCO or VOC": Views(open_train(photos), 224, antialias=False),
+            "MOVi": clips(open_train_videos(movi)),
+            "CLEVR6": Views(open_train(clevr), 128),
+            "YouTube-VIS": clips(youtube),
+            "720p video file": clips(open_train_videos(video)),
+        }
+        results |= {label: views_per_second(views, count) for label, views in sources.items()}
+
+        cache = FeatureCache("timing", (512, 196, 768))
+        batches = [torch.zeros(16, 196, 768)] * 32
+        results["writing COCO's cache"] = per_second(
+            lambda: cache.build(lambda _: batches, 16), 512
+        )
+        rows = np.random.default_rng(0).integers(512, size=(count, 64))
+        results["reading it"] = per_second(lambda: all(cache.read(r).ndim for r in rows), rows.size)
+
+        usual = transforms.Compose(
+            [
+                transforms.Resize(224, Image.Resampling.BICUBIC),
+                transforms.CenterCrop(224),
+                transforms.PILToTensor(),
+            ]
+        )
+        plain = per_second(lambda: [usual(Image.open(file)) for file in photos.iterdir()], count)
+    torch.set_num_threads(threads)
+    return results | {"speedup": results["COCO or VOC"] / plain}
