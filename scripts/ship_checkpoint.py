@@ -1,29 +1,39 @@
-"""Copies a finished run into the package, with its scores and a list of its photos."""
+"""Copies a finished run into the package, and scores it there."""
 
 import argparse
 import json
 import shutil
 from pathlib import Path
 
-from course_lib.data.files import find_images
 from course_lib.training.evaluation import evaluate
-from course_lib.training.run_folder import LOG, MANIFEST, SCORES, SHIPPED, WEIGHTS, RunFolder
+from course_lib.training.run_folder import (
+    LOG,
+    MANIFEST,
+    SCORES,
+    SHIPPED,
+    TRAINED_ON,
+    WEIGHTS,
+    RunFolder,
+)
+from course_lib.training.settings import flatten, override
 
 
-def ship(run: RunFolder, name: str, eval_data: Path | None) -> None:
-    scores, photos = evaluate(run.path, eval_data), run.data()
-    shipped = SHIPPED / name
-    shipped.mkdir(parents=True, exist_ok=True)
-    for file in (WEIGHTS, LOG):
-        shutil.copyfile(run.path / file, shipped / file)
+def write_json(path: Path, content: object) -> None:
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def ship(run: RunFolder, name: str, eval_data: Path | None, protocol: list[str]) -> None:
+    (shipped := SHIPPED / name).mkdir(parents=True, exist_ok=True)
+    for file in (WEIGHTS, LOG, TRAINED_ON):
+        if (run.path / file).exists():
+            shutil.copyfile(run.path / file, shipped / file)
     manifest = json.loads((run.path / MANIFEST).read_bytes())
-    if photos is not None:
+    manifest["recipe"] = flatten(override(run.recipe(), [f"evaluation.{x}" for x in protocol]))
+    if run.data() is not None:
         manifest["data"] = "COCO photos"  # the folder would mean nothing on another machine
-        ids = "".join(f"{int(file.stem)}\n" for file in find_images(photos))
-        (shipped / "coco_ids.txt").write_text(ids)
-    for file, content in ((MANIFEST, manifest), (SCORES, scores.as_json())):
-        (shipped / file).write_text(json.dumps(content, indent=2) + "\n")
-    print(scores)
+    write_json(shipped / MANIFEST, manifest)
+    print(scores := evaluate(shipped, eval_data))
+    write_json(shipped / SCORES, scores.as_json())
 
 
 if __name__ == "__main__":
@@ -31,5 +41,6 @@ if __name__ == "__main__":
     parser.add_argument("run", type=RunFolder)
     parser.add_argument("name")
     parser.add_argument("--eval-data", type=Path, help="by default the run's own")
+    parser.add_argument("--protocol", nargs="+", default=[], help="such as restarts=1")
     options = parser.parse_args()
-    ship(options.run, options.name, options.eval_data)
+    ship(options.run, options.name, options.eval_data, options.protocol)

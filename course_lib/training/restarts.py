@@ -24,7 +24,7 @@ def consensus(tries: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
 
     ranks = torch.stack([spread(masks, points) for masks in tries]).argsort(dim=0)
     kept = tries[ranks[: math.ceil(len(tries) / 4)], torch.arange(len(points))]
-    overlaps = (kept[0] @ kept.mT).flatten(0, 1).float().cpu().numpy()
+    overlaps = (kept[0] @ kept.mT).detach().flatten(0, 1).float().cpu().numpy()
     orders = np.stack([linear_sum_assignment(each, maximize=True)[1] for each in overlaps])
     order = torch.from_numpy(orders).to(kept.device).view(*kept.shape[:3], 1)
     return ranks[0], kept.take_along_dim(order, dim=2).mean(dim=0)
