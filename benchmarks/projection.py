@@ -5,6 +5,7 @@ would add to these hours. The baseline is the same model in fp32, with no cache 
 """
 
 import gc
+import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from typing import Any
 import torch
 from measure import fresh_cache, peak_gigabytes, seconds_of
 
+from course_lib.data.cache import cache_folder
 from course_lib.data.moving_scenes import MovingScenes
 from course_lib.data.scenes import Scenes
 from course_lib.data.source import Picture, Source
@@ -106,6 +108,7 @@ def fitting(recipe: Recipe, hardware: Hardware, steps: int, compile: bool) -> Ti
     accumulate = 1
     while True:
         gc.collect()
+        shutil.rmtree(cache_folder(), ignore_errors=True)  # a temporary one; building it is timed
         if hardware.device.type == "cuda":
             torch.compiler.reset()
             torch.cuda.empty_cache()

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -47,7 +46,9 @@ Seconds = Annotated[int, typer.Option("--cell-seconds", min=1, help="The time li
 
 def report(result: object) -> None:
     """Once, however many processes torchrun has started."""
-    if "LOCAL_RANK" not in os.environ or os.environ.get("RANK") == "0":
+    from course_lib.training.team import leave
+
+    if leave():
         print(result)
 
 

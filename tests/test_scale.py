@@ -1,7 +1,9 @@
 """One batch in several parts or processes, and steps that a GPU never has to wait for."""
 
+import pickle
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 
 import pytest
@@ -59,6 +61,11 @@ def test_a_batch_in_parts_gives_the_whole_batchs_step(recipe):
 def test_the_processes_shares_make_up_the_batch():
     shares = [Order(50, 12, 0, Team(rank, 3)).draws(7) for rank in range(3)]
     assert [draw for share in shares for draw in share] == Order(50, 12, 0).draws(7)
+
+
+def test_a_share_can_be_sent_to_a_loaders_worker():
+    order = Order(50, 12, 0, Team(1, 3, messages=threading.Lock()))
+    assert pickle.loads(pickle.dumps(order)).draws(7) == order.draws(7)
 
 
 def test_a_batch_that_cannot_be_shared_equally_is_refused(tmp_path):

@@ -178,6 +178,16 @@ def test_a_mask_of_the_users_own_is_never_replaced(tmp_path):
     assert own.read_bytes() == photo.read_bytes()
 
 
+def test_a_result_that_cannot_be_written_costs_only_itself(tmp_path):
+    for name in ("a/1.png", "b.png"):
+        save(tmp_path / "in" / name)
+    write_video(tmp_path / "in" / "a" / "2.mp4", 2)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "a").write_text("in the way")
+    result = course_segment("shapes", tmp_path / "in", "--out", tmp_path / "out")
+    assert "1 segmented" in result.stdout and result.output.count("cannot write") == 2
+
+
 def test_a_longer_video_takes_no_more_memory():
     segmenter, peaks = course_lib.Segmenter("shapes"), []
     for length in (32, 128):

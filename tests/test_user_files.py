@@ -142,3 +142,33 @@ def test_the_real_files():
     assert len(photos) == 9 and len(videos) == 2 and min(videos.lengths) > 10
     height, width, _ = next(videos.frames(1)).shape
     assert height > width
+
+
+def test_a_mistyped_or_unreadable_exif_block_does_not_cost_the_photo(tmp_path):
+    tags = struct.pack("<HHHI4sHHI4sI", 2, 0x112, 3, 1, b"\6", 0x11A, 2, 3, b"72", 0)
+    Image.fromarray(STORED[6]).save(tmp_path / "a.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)
+    Image.fromarray(UPRIGHT).save(tmp_path / "b.png", exif=b"Exif\0\0nonsense")
+    assert all(looks_like(read_image(tmp_path / name), UPRIGHT) for name in ("a.jpg", "b.png"))
+
+
+def test_an_animation_that_is_cut_anywhere_is_read_or_named(tmp_path):
+    first, *rest = (Image.new("P", (4, 4), colour) for colour in ("red", "green", "blue"))
+    first.save(file := tmp_path / "a.gif", save_all=True, append_images=rest)
+    whole, named = file.read_bytes(), 0
+    for length in range(len(whole)):
+        file.write_bytes(whole[:length])
+        try:
+            open_train_videos(tmp_path).check()
+        except CourseError as error:
+            named += 1
+            assert "a.gif" in str(error)
+    assert named > len(whole) / 2
+
+
+def test_linked_folders_are_read_once_and_never_in_circles(tmp_path):
+    for folder in ("mine", "album", "private"):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(UPRIGHT).save(tmp_path / folder / f"{folder}.png")
+    for link, target in {"a": "album", "b": "album", "loop": "mine", "up": "."}.items():
+        (tmp_path / "mine" / link).symlink_to(tmp_path / target, target_is_directory=True)
+    assert sorted(path.stem for path in open_train(tmp_path / "mine").paths) == ["album", "mine"]

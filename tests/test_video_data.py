@@ -85,6 +85,14 @@ def test_a_file_reads_as_a_player_shows_it(tmp_path):
     assert close(next(VideoFile(wide).frames()), STRIP[:, :64].repeat(2, axis=1))
 
 
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_a_mirrored_file_is_turned_and_then_mirrored(tmp_path, degrees):
+    path = write_video(
+        tmp_path / "a.mp4", prepare=lambda s: s.set_display_rotation(degrees, hflip=True)
+    )
+    assert close(next(VideoFile(path).frames()), np.rot90(STRIP[:, :64], degrees // 90)[:, ::-1])
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
 def test_sound_that_outlasts_the_picture_is_no_damage(tmp_path, name):
     assert len(VideoFile(write_video(tmp_path / name, 10, sound_seconds=3))) == 10

@@ -1,10 +1,12 @@
 """Image files on disk as a dataset."""
 
 import hashlib
+import os
 import re
+import struct
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from course_lib.data.source import Picture, Source
 from course_lib.errors import CourseError
@@ -22,7 +24,9 @@ SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".apng", ".gif", ".webp", ".avif",
 SUFFIXES |= {".tif", ".tiff", ".heic", ".heif", ".hif"}
 MOST_PIXELS = 250_000_000  # phones take up to 200 megapixels
 TOO_LARGE = f"it has over {MOST_PIXELS // 10**6} megapixels"
-THREADS = 8
+TURNS = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
+TURNS |= {6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90"}  # by EXIF orientation
+THREADS, MOST_NAMED = 8, 50
 
 Item = TypeVar("Item")
 
@@ -37,25 +41,43 @@ def set_up_pillow() -> None:
 
 
 @contextmanager
+def decoding(name: object) -> Iterator[None]:
+    """Pillow's decoders meet a damaged file with almost any kind of exception."""
+    try:
+        yield
+    except (CourseError, MemoryError):
+        raise
+    except Exception as error:
+        reason = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+        reason = TOO_LARGE if isinstance(error, Image.DecompressionBombError) else reason
+        raise CourseError(f"cannot read the image {name}: {reason}") from error
+
+
+@contextmanager
 def opened_image(path: Path) -> Iterator[Image.Image]:
     set_up_pillow()
-    try:
-        with Image.open(path) as image:
-            yield image
-    except Image.DecompressionBombError as error:
-        raise CourseError(f"cannot read the image {path}: {TOO_LARGE}") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        reason = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
-        raise CourseError(f"cannot read the image {path}: {reason}") from error
+    with decoding(path), Image.open(path) as image:
+        yield image
+
+
+def turned_upright(image: Image.Image) -> Image.Image:
+    """`exif_transpose` also rewrites all other tags, and fails on any that is mistyped."""
+    image.load()  # a TIFF turns itself here
+    with suppress(SyntaxError, struct.error):  # viewers pass over EXIF that they can't read
+        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in TURNS:
+            return image.transpose(Image.Transpose[TURNS[orientation]])
+    return image
 
 
 def as_shown(image: Image.Image, upright: bool = True) -> Picture:
     """As a viewer shows it, on white. Without `upright`, its EXIF rotation is left unapplied."""
-    image = ImageOps.exif_transpose(image) if upright else image
+    image = turned_upright(image) if upright else image
     if image.mode in ("I", "F"):
         raise ValueError("its numbers have 32 bits and no stated range; save it with 8 or 16")
     if image.mode.startswith("I;16"):  # `convert` would clip 16-bit grey to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        deep = np.asarray(image)
+        grey = np.where(deep == image.info.get("transparency", -1), 255, deep >> 8)
+        image = Image.fromarray(grey.astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
@@ -76,14 +98,20 @@ def by_number(path: Path) -> list[str | int]:
 
 
 def find_files(folder: Path, suffixes: set[str]) -> list[Path]:
-    """At any depth, in a fixed order, without hidden files and folders."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
+    """At any depth and through links, in a fixed order, without hidden files and folders."""
+
+    def refuse(error: OSError) -> None:
+        raise CourseError(f"cannot read the folder {error.filename}: {error.strerror}") from error
+
+    if not folder.is_dir():
+        return []
+    found, seen = [], {folder.resolve(), *folder.resolve().parents}  # a link may lead back up
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        inner = {Path(parent, n).resolve(): n for n in sorted(folders) if not n.startswith(".")}
+        folders[:] = [name for place, name in inner.items() if place not in seen]
+        seen |= inner.keys()
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(path for path in found if path.suffix.lower() in suffixes)
 
 
 def find_images(folder: Path) -> list[Path]:
@@ -114,8 +142,8 @@ def check_all(read: Callable[[Item], object], items: Iterable[Item]) -> None:
         return None
 
     if problems := list(filter(None, ahead(problem, items, THREADS))):
-        more = [f"and {len(problems) - 5} more"] if len(problems) > 5 else []
-        raise CourseError("\n".join(problems[:5] + more))
+        more = [f"and {len(problems) - MOST_NAMED} more"] if len(problems) > MOST_NAMED else []
+        raise CourseError("\n".join(problems[:MOST_NAMED] + more))
 
 
 def coco_id(path: Path) -> int | None:

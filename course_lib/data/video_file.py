@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from av.container import InputContainer
     from av.video.stream import VideoStream
 
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".3gp", ".mpg", ".mts", ".wmv"}
+VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".3gp", ".wmv", ".flv"}
+VIDEO_SUFFIXES |= {".mpg", ".mpeg", ".mts", ".m2ts"}
 SEEKABLE = ("mov", "matroska", "avi")  # formats whose index leads straight to a key frame
 USUAL_RATE = Fraction(24)  # frames a second, where nothing says
 
@@ -106,6 +107,9 @@ class VideoFile:
                     raise self.error("it is damaged")
                 width = round(frame.width * (stream.sample_aspect_ratio or 1))
                 pixels = frame.to_ndarray(format="rgb24", width=width, height=frame.height)
+                if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+                    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+                    pixels = pixels[::-1] if a * d < b * c else pixels  # a mirror, and then a turn
                 yield np.array(np.rot90(pixels, round(frame.rotation / 90)), np.uint8, order="C")
 
     def check(self) -> None:

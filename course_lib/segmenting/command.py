@@ -57,7 +57,8 @@ def photo_problems(
         try:
             if isinstance(objects, str):
                 return objects
-            write_photo(objects, out / job.name)
+            with writing(out / job.name):
+                write_photo(objects, out / job.name)
         except CourseError as error:
             return str(error)
         return None
@@ -97,7 +98,10 @@ def segment_paths(
                 is_folder = job.path.is_dir()
                 video = FrameFolder(job.path, [*job.frames]) if is_folder else open_video(job.path)
                 video.check()
-                with monitor.progress(job.path.name, 0, len(video), "frame") as advance:
+                with (
+                    writing(out / job.name),
+                    monitor.progress(job.path.name, 0, len(video), "frame") as advance,
+                ):
                     frames = segmenter.video(video.frames(), slots, seed)
                     write_video(counted(frames, advance), out / job.name, video.rate)
             except CourseError as error:

@@ -5,11 +5,13 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from course_lib.data.files import by_number
+from course_lib.data.files import by_number, opened_image
 from course_lib.data.videos import find_media, is_video
+from course_lib.errors import CourseError
 
 
 class Job(NamedTuple):
@@ -19,9 +21,14 @@ class Job(NamedTuple):
 
 
 def are_frames(files: Sequence[Path]) -> bool:
-    """They differ in nothing but their numbers."""
-    patterns = {re.sub(r"\d+", "0", file.name.lower()) for file in files}
-    return len(files) > 1 and len(patterns) == 1
+    """They differ in nothing but their numbers: a camera roll has pictures of several shapes."""
+    if len(files) < 2 or len({re.sub(r"\d+", "0", file.name.lower()) for file in files}) > 1:
+        return False
+    shapes = set()
+    for file in files:
+        with suppress(CourseError), opened_image(file) as image:  # it is named when it is read
+            shapes.add(image.size)
+    return len(shapes) == 1
 
 
 def jobs_in(folder: Path, join_frames: bool) -> Iterator[Job]:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageSequence
 from torch import Tensor
 
-from course_lib.data.files import as_shown, read_image
+from course_lib.data.files import as_shown, decoding, read_image
 from course_lib.data.source import Picture
 from course_lib.data.videos import is_video, open_video
 from course_lib.data.views import stretched_view
@@ -30,7 +30,7 @@ from course_lib.training.run_folder import RunFolder
 from course_lib.training.smoke import without_downloads
 
 Photo = str | Path | Image.Image | Picture
-Video = str | Path | Iterable[Photo]
+Video = str | Path | Image.Image | Iterable[Photo]
 LONGEST_KEPT = 1920  # px, of the copy of a picture that overlays are drawn on
 
 
@@ -48,7 +48,8 @@ def as_picture(photo: Photo) -> Picture:
             raise CourseError(f"{photo} is a video: give it to segment_video")
         return read_image(path)
     if isinstance(photo, Image.Image):
-        return as_shown(photo)
+        with decoding(getattr(photo, "filename", "") or "that was given"):
+            return as_shown(photo)
     array = np.asarray(photo)
     if array.dtype != np.uint8 or array.shape[2:] != (3,) or not array.size:
         raise CourseError(
@@ -83,7 +84,7 @@ class Segmenter:
         """The candidates, [restart, 1, slot, width]."""
         initial, trained = self.model.initial_slots, self.recipe.model.slots.count
         count = trained if slots is None else slots
-        if not isinstance(count, int) or not 1 <= count <= MOST_SLOTS:
+        if not isinstance(count, int | np.integer) or not 1 <= count <= MOST_SLOTS:
             raise CourseError(f"the number of slots is from 1 to {MOST_SLOTS}, not {slots!r}")
         if count != trained and not isinstance(initial, GaussianSlots):
             raise CourseError(
@@ -110,6 +111,8 @@ class Segmenter:
             opened = open_video(Path(video).expanduser())
             opened.check()
             video = opened.frames()
+        elif isinstance(video, Image.Image):
+            video = ImageSequence.Iterator(video)
         return self.stream(map(self.see, video), start)
 
     def stream(self, frames: Iterator[Seen], memory: Memory | Tensor) -> Iterator[Objects]:

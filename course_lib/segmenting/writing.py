@@ -30,11 +30,10 @@ def require_ours(mask: Path, overlay: Path | None = None) -> None:
     """Masks that someone has drawn or corrected may have the same names as ours."""
     if mask.exists():
         with opened_image(mask) as image:
-            if image.info.get("Software") == MARK:
-                return
-    for path in (mask, overlay):
-        if path is not None and path.exists():
-            raise CourseError(f"{path} was not written by `{MARK}`, and is left as it is")
+            if image.info.get("Software") != MARK:
+                raise CourseError(f"{mask} was not written by `{MARK}`, and is left as it is")
+    elif overlay is not None and overlay.exists():
+        raise CourseError(f"{overlay} has no mask of ours beside it; delete it to go on")
 
 
 def write_image(image: Image.Image, path: Path, kind: str, **options: object) -> None:
@@ -58,6 +57,10 @@ def write_photo(objects: Objects, name: Path) -> None:
 def write_video(frames: Iterable[Objects], name: Path, rate: Fraction) -> None:
     import av
 
+    if name.is_file():
+        raise CourseError(
+            f"{name} is a file, and its masks need that folder; choose another output"
+        )
     require_ours(frame_mask(name, 0), beside(name, OVERLAY_VIDEO))
     for mask in name.glob(f"*{MASK}"):
         require_ours(mask)

@@ -18,7 +18,8 @@ class Order:
 
     def __init__(self, views: int, batch_size: int, seed: int, team: Team | None = None) -> None:
         self.views, self.batch_size, self.seed = views, batch_size, seed
-        self.team = team or Team()
+        # Not the team itself, which can't be sent to a loader's workers.
+        self.rank, self.share = (team.rank, batch_size // team.size) if team else (0, batch_size)
         self.epoch = -1
         self.shuffled = np.arange(0)
 
@@ -35,8 +36,7 @@ class Order:
     def draws(self, step: int) -> list[Draw]:
         """This process's share of the step."""
         places, moments = np.random.default_rng([self.seed, step, 1]).random((2, self.batch_size))
-        share = self.batch_size // self.team.size
-        return list(map(Draw, self(step), places, moments))[self.team.rank * share :][:share]
+        return list(map(Draw, self(step), places, moments))[self.rank * self.share :][: self.share]
 
 
 class InOrder(Dataset[Sample]):

@@ -18,6 +18,7 @@ from course_lib.errors import CourseError
 from course_lib.progress import Advance
 from course_lib.threads import cores
 from course_lib.training.monitor import Monitor, Preview, Record
+from course_lib.training.team import leave
 
 MARK = "course-event "  # libraries print too
 Result = TypeVar("Result")
@@ -101,7 +102,7 @@ def work(folder: Path) -> None:
     except (CourseError, OSError) as error:
         send("error", str(error))
         sys.exit(1)
-    if os.environ["RANK"] == "0":
+    if leave():
         (folder / "result").write_bytes(pickle.dumps(result))
 
 

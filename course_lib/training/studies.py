@@ -152,7 +152,6 @@ STUDIES = {
         varied(
             LOOK_ALIKE,
             {
-                "random ViT-S/14": "model.encoder.pretrained=false",
                 "DINO ViT-S/16": backbone("vit_small_patch16_224.dino"),
                 "DINOv2 ViT-S/14": "",
             },

@@ -1,6 +1,5 @@
 """The processes that share one run, as torchrun starts them. Alone, a process is a team of one."""
 
-import atexit
 import os
 from dataclasses import dataclass
 from datetime import timedelta
@@ -68,6 +67,18 @@ def join(device: torch.device) -> tuple[Team, torch.device]:
         torch.accelerator.set_device_index(device)
     if not distributed.is_initialized():
         distributed.init_process_group(distributed.get_default_backend_for_device(device))
-        atexit.register(distributed.destroy_process_group)
     messages = distributed.new_group(backend="gloo", timeout=PATIENCE)
     return Team(distributed.get_rank(), distributed.get_world_size(), neighbours, messages), device
+
+
+def leave() -> bool:
+    """Ends the teamwork, and says whether this process led it.
+
+    Only after success: while the others are in an exchange, NCCL would wait here for them.
+    """
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return True
+    led = distributed.get_rank() == 0
+    distributed.destroy_process_group()
+    join.cache_clear()
+    return led
