@@ -26,6 +26,7 @@ course: $(READY)
 # Trains the lessons' comparisons, or goes on with them, and stores their tables.
 studies: $(READY)
 	$(BIN)/course study --out runs/studies
+	$(BIN)/papermill $(wildcard notebooks/15_*.ipynb) runs/studies/research.ipynb -y "{rerun: [spot, video], output: runs/studies}"
 	cp runs/studies/*.csv course_lib/tables/
 
 # Renews each notebook's first cell, and generates exercises/ from solutions/.

@@ -65,7 +65,7 @@ def unpack(path: Path, progress: Progress, folder: Path) -> None:
                 scenes, read = scenes + 1, stored.tell()
         except (EOFError, gzip.BadGzipFile, zlib.error, ValueError) as error:
             raise CourseError(f"{path} is damaged or cut short: {error}") from error
-    (folder / "scenes").write_text(str(scenes))
+    (folder / "scenes").write_text(str(scenes), "ascii")
 
 
 class Clevr6(ImageFiles, LabelledSource):
@@ -74,7 +74,7 @@ class Clevr6(ImageFiles, LabelledSource):
         key = content_key(path, zipped=True)
         if not (folder := unpacked_folder(f"{key}-clevr6")).exists():
             unpack_once(folder, partial(unpack, path, reading.progress), resume=True)
-        scenes = int((folder / "scenes").read_text())
+        scenes = int((folder / "scenes").read_bytes())
         numbers = range(*(scenes * percent // 100 for percent in SPLITS[split]))
         if not (paths := [file for i in numbers if (file := folder / f"{i}.png").exists()]):
             raise CourseError(f"{path} has no scene of up to six objects in its {split} split")

@@ -190,5 +190,5 @@ class RunFolder:
         return kept
 
     def append(self, record: Record) -> None:
-        with writing(self.path / LOG), (self.path / LOG).open("a") as log:
+        with writing(self.path / LOG), (self.path / LOG).open("a", encoding="utf-8") as log:
             log.write(f"{json.dumps(record)}\n")
