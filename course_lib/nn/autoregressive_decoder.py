@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from course_lib.nn.attention import CausalSelfAttention, SlotCrossAttention
 from course_lib.nn.decoded import Decoded
+from course_lib.nn.mlp import PerToken
 from course_lib.nn.positions import fourier_positions
 
 
@@ -16,7 +17,7 @@ class DecoderBlock(nn.Module):
         self.cross_norm = nn.LayerNorm(width)
         self.cross_attention = SlotCrossAttention(width, heads)
         self.mlp_norm = nn.LayerNorm(width)
-        self.mlp = nn.Sequential(
+        self.mlp = PerToken(
             nn.Linear(width, 4 * width),
             nn.ReLU(inplace=True),
             nn.Linear(4 * width, width),

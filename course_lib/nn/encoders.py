@@ -4,10 +4,11 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
+from course_lib.nn.mlp import PerToken
 from course_lib.nn.positions import LinearPositions
 
 
-class Projection(nn.Sequential):
+class Projection(PerToken):
     """DINOSAUR's per-patch MLP: [batch, patch, in_width] to [batch, patch, out_width]."""
 
     def __init__(self, in_width: int, hidden: int, out_width: int) -> None:

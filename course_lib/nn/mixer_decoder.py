@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from course_lib.nn.attention import SlotCrossAttention
 from course_lib.nn.decoded import Decoded
-from course_lib.nn.mlp import feed_forward, hidden_layers
+from course_lib.nn.mlp import PerToken, feed_forward, hidden_layers
 from course_lib.nn.positions import learned_positions
 
 
@@ -47,7 +47,7 @@ class MixerDecoder(nn.Module):
         self.norm_keys = nn.LayerNorm(slot_width, bias=False)  # the softmax would cancel a bias
         self.to_query = nn.Linear(slot_width, slot_width, bias=False)
         self.to_key = nn.Linear(slot_width, slot_width, bias=False)
-        self.renderer = nn.Sequential(
+        self.renderer = PerToken(
             nn.Linear(slot_width, width), *hidden_layers(width, layers), nn.Linear(width, out_width)
         )
 

@@ -1,6 +1,17 @@
-"""The two stacks of linear layers that several modules use."""
+"""The stacks of linear layers that several modules use."""
 
-from torch import nn
+from torch import Tensor, nn
+
+
+class PerToken(nn.Sequential):
+    """Layers for [..., width], run on one matrix.
+
+    With more axes a linear layer returns a view, and an in-place ReLU on a view makes autograd
+    copy its gradient several times.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.flatten(end_dim=-2)).unflatten(0, input.shape[:-1])
 
 
 def feed_forward(width: int, hidden: int) -> nn.Sequential:
@@ -12,7 +23,7 @@ def feed_forward(width: int, hidden: int) -> nn.Sequential:
 
 def hidden_layers(width: int, layers: int) -> nn.Sequential:
     """All that follows the first linear map in a stack of `layers` ReLU layers."""
-    stack = nn.Sequential(nn.ReLU(inplace=True))
+    stack = PerToken(nn.ReLU())
     for _ in range(layers - 1):
         stack.extend([nn.Linear(width, width), nn.ReLU(inplace=True)])
     return stack
