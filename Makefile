@@ -14,7 +14,8 @@ test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	COURSE_SIZE=smoke $(BIN)/pytest -m "not slow" --nbval-lax --nbval-current-env tests notebooks solutions
+	COURSE_SIZE=smoke OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" -n 2 --dist loadscope \
+		--nbval-lax --nbval-current-env tests notebooks solutions
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow

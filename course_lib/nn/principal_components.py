@@ -1,5 +1,7 @@
 """Conditioning for small models: keep only the directions in which the features vary most."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -23,13 +25,18 @@ class PrincipalComponents(nn.Module):
         self.register_buffer("projection", torch.eye(width, components))
 
     @torch.no_grad()
-    def fit(self, features: Tensor) -> None:
-        """features: [batch, patch, width], a sample of the training set."""
-        patches = functional.layer_norm(features, self.mean.shape).flatten(end_dim=-2)
-        variances, directions = torch.linalg.eigh(patches.T.cov().cpu().double())
+    def fit(self, features: Iterable[Tensor]) -> None:
+        """features: a sample of the training set, in pieces [..., width] that are not kept."""
+        count, total, products = 0, torch.zeros(()).double(), torch.zeros(()).double()
+        for piece in features:
+            patches = functional.layer_norm(piece, self.mean.shape).flatten(end_dim=-2)
+            count, total = count + len(patches), total + patches.sum(dim=0).cpu().double()
+            products = products + (patches.T @ patches).cpu().double()
+        covariance = (products - total.outer(total) / count) / (count - 1)
+        variances, directions = torch.linalg.eigh(covariance)
         kept = slice(-self.projection.shape[1], None)
         scale = variances[kept].mean().clamp(min=1e-12).sqrt()
-        self.mean.copy_(patches.mean(dim=0))
+        self.mean.copy_((total / count).float())
         self.projection.copy_((directions[:, kept].flip(1) / scale).float())
 
     def forward(self, features: Tensor) -> Tensor:

@@ -96,10 +96,10 @@ class Feed:
         threads = min(self.hardware.loader_workers, READING_THREADS)
         return (self.finish({"cached": cached}) for cached in ahead(read, rows, threads))
 
-    def sample(self, views: int) -> Tensor:
+    def sample(self, views: int) -> Iterator[Tensor]:
         """The features of the first steps, enough of them to hold this many views."""
         steps = math.ceil(min(views, self.views.row_count) / self.rows_per_step)
-        return torch.cat([batch["features"] for batch in self.steps(range(steps), whole=True)])
+        return (batch["features"] for batch in self.steps(range(steps), whole=True))
 
     def load(self, samples: Dataset[Sample], keys: Sequence[int]) -> Iterable[Sample]:
         return DataLoader(
