@@ -253,8 +253,8 @@ def test_a_subclass_trains_and_loads_without_an_edit_of_the_library(tmp_path):
             super().__init__(config)
             self.extra = torch.nn.Parameter(torch.ones(()))
 
-        def forward(self, *arguments):
-            (output := super().forward(*arguments)).losses["mine"] = self.extra.square()
+        def forward(self, features, start=None):
+            (output := super().forward(features, start)).losses["mine"] = self.extra.square()
             return output
 
     run = train(tiny_pixels(), tmp_path / "run", build=Mine)
