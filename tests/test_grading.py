@@ -80,7 +80,7 @@ CLASS = {
     "wrong": ([WRONG], True, ""),
     "unanswered": ([first_do("raise NotImplementedError")], True, ""),
     "loop": ([first_do(STUBBORN)], True, "check of batched_tables ran for over"),
-    "loop in a cell": ([added("while True: pass")], False, "code cell 2 ran for over"),
+    "loop in a cell": ([added("while True: pass")], False, "code cell 3 ran for over"),
     "crash": ([first_do("import os; os._exit(1)")], True, "crashed the kernel"),
     "segfault in a cell": ([added("import ctypes; ctypes.string_at(0)")], False, "crashed"),
     "many crashes": ([added("import os; os._exit(1)")] * 6, False, "was left out"),
