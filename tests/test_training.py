@@ -1,7 +1,9 @@
+import itertools
 import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -183,6 +185,23 @@ def test_a_killed_process_resumes_to_the_same_weights(tmp_path):
         assert process.returncode == -signal.SIGKILL and run.step() < steps
     subprocess.run(command, check=True)
     assert_same_run(run, train(tiny_pixels(steps=steps), tmp_path / "unbroken", device="cpu"))
+
+
+def test_a_checkpoint_reads_whole_while_it_is_being_replaced(tmp_path):
+    run, done = RunFolder(tmp_path), threading.Event()
+    run.save(WEIGHTS, 1, {"ones": torch.ones(1000)})
+
+    def keep_saving():
+        for step in itertools.takewhile(lambda _: not done.is_set(), itertools.cycle((500, 1))):
+            run.save(WEIGHTS, step, {"ones": torch.ones(1000 * step)})
+
+    (writer := threading.Thread(target=keep_saving)).start()
+    try:
+        sizes = {int(run.load(WEIGHTS)["ones"].sum()) for _ in range(500)}
+    finally:
+        done.set()
+        writer.join()
+    assert sizes <= {1000, 500_000}
 
 
 def test_the_update_rate_slows_only_the_slots_update():

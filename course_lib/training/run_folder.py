@@ -154,8 +154,7 @@ class RunFolder:
             raise CourseError(f"{self.path} has no {name} yet: it stopped before its first save")
 
         def read(file: Any) -> dict[str, Tensor]:
-            # Copies, because the file is replaced while they are still in use.
-            tensors = {key: file.get_tensor(key).clone() for key in file.offset_keys()}
+            tensors = {key: torch.tensor(file.get_tensor(key)) for key in file.offset_keys()}
             if checksum(tensors) != json.loads(file.metadata()["checkpoint"])["crc32"]:
                 raise ValueError("its checksum is wrong")
             return tensors
@@ -164,7 +163,8 @@ class RunFolder:
 
     def _read(self, name: str, read: Callable[[Any], Any]) -> Any:
         try:
-            with safe_open(self.path / name, framework="pt") as file:
+            # For torch it opens the path twice, and training may replace the file in between.
+            with safe_open(self.path / name, framework="numpy") as file:
                 return read(file)
         except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
             raise CourseError(f"{self.path / name} is damaged: {error}") from error
