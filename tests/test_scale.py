@@ -161,6 +161,8 @@ def test_two_processes_resume_ones_run_and_score_as_one_does(tmp_path, monkeypat
     assert "in 2 processes" in recorder.text and recorder.text.count("Resuming after step 2") == 1
     assert [record["step"] for record in run.history()] == [1, 2, 3, 4, 5, 6]
 
+    # Slots of an untrained model can tie exactly, and then the rounding of a sum picks the winner.
+    monkeypatch.setenv("OMP_NUM_THREADS", str(torch.get_num_threads()))
     alone, shared = (evaluate(run.path, device="cpu", processes=count) for count in (1, 2))
     assert shared.protocol == alone.protocol and shared.protocol["samples"] == scenes
     assert shared.sightings == alone.sightings
