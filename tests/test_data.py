@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import SHARED, needs_shared
 
-from course_lib.data.files import read_image
+from course_lib.data.images import read_image
 from course_lib.data.layouts import open_train, open_validation
 from course_lib.data.scenes import Scenes
 from course_lib.data.thing_classes import CLASSES, template

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import SHARED, needs_shared
 
-from course_lib.data.files import read_image, set_up_pillow
+from course_lib.data.images import read_image, set_up_pillow
 from course_lib.data.layouts import open_train, open_train_videos
 from course_lib.data.videos import open_video
 from course_lib.data.views import square_view

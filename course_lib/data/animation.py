@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import ImageSequence
 
-from course_lib.data.files import as_shown, opened_image
+from course_lib.data.images import as_shown, opened_image
 from course_lib.data.source import Picture
 from course_lib.errors import CourseError
 

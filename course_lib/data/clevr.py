@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch.nn import functional
 
-from course_lib.data.files import ImageFiles
+from course_lib.data.image_files import ImageFiles
 from course_lib.data.masks import read_mask
 from course_lib.data.reading import Reading
 from course_lib.data.records import content_key, examples, unpack_once, unpacked_folder

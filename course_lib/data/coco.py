@@ -3,7 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from course_lib.data.files import ImageFiles, coco_id, find_images
+from course_lib.data.files import find_images
+from course_lib.data.image_files import ImageFiles, coco_id
 from course_lib.data.lists import opened_json
 from course_lib.data.masks import paint, require_annotated_size
 from course_lib.data.reading import Reading

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 from course_lib.data.clevr import Clevr6, is_clevr
 from course_lib.data.coco import CocoValidation, coco_train, is_coco
 from course_lib.data.davis import Davis, DavisValidation, is_davis
-from course_lib.data.files import ImageFiles
+from course_lib.data.image_files import ImageFiles
 from course_lib.data.movi import MoviFrames, is_movi, movi_videos
 from course_lib.data.reading import Reading
 from course_lib.data.source import LabelledSource, Source

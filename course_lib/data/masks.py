@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from course_lib.data.files import opened_image
+from course_lib.data.images import opened_image
 from course_lib.data.source import Labels
 from course_lib.errors import CourseError
 

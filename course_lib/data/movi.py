@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from course_lib.data.files import check_all, read_image
+from course_lib.data.files import check_all
+from course_lib.data.images import read_image
 from course_lib.data.masks import read_mask
 from course_lib.data.movi_shards import INFO, describe
 from course_lib.data.reading import Reading

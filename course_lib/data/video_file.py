@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from course_lib.data.files import MOST_PIXELS, TOO_LARGE
+from course_lib.data.images import MOST_PIXELS, TOO_LARGE
 from course_lib.data.source import Picture
 from course_lib.errors import CourseError
 

@@ -7,15 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from course_lib.data.animation import Animation, is_animation
-from course_lib.data.files import (
-    SUFFIXES,
-    THREADS,
-    by_number,
-    check_all,
-    digest_files,
-    find_files,
-    read_image,
-)
+from course_lib.data.files import SUFFIXES, THREADS, by_number, check_all, digest_files, find_files
+from course_lib.data.images import read_image
 from course_lib.data.source import Picture
 from course_lib.data.video_file import USUAL_RATE, VIDEO_SUFFIXES, VideoFile
 from course_lib.data.video_source import VideoSource

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from course_lib.data.files import ImageFiles, check_all
+from course_lib.data.files import check_all
+from course_lib.data.image_files import ImageFiles
 from course_lib.data.lists import read_list
 from course_lib.data.masks import VOID, read_mask, require_same_size
 from course_lib.data.reading import Reading

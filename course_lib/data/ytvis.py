@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from course_lib.data.files import check_all, opened_image
+from course_lib.data.files import check_all
+from course_lib.data.images import opened_image
 from course_lib.data.lists import opened_json
 from course_lib.data.masks import paint, require_annotated_size
 from course_lib.data.reading import Reading

@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from course_lib.data.files import by_number, opened_image
+from course_lib.data.files import by_number
+from course_lib.data.images import opened_image
 from course_lib.data.videos import find_media, is_video
 from course_lib.errors import CourseError
 

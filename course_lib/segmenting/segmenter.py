@@ -11,7 +11,7 @@ import torch
 from PIL import Image, ImageSequence
 from torch import Tensor
 
-from course_lib.data.files import as_shown, decoding, read_image
+from course_lib.data.images import as_shown, decoding, read_image
 from course_lib.data.source import Picture
 from course_lib.data.videos import is_video, open_video
 from course_lib.data.views import stretched_view

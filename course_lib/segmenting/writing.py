@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from course_lib.data.files import opened_image
+from course_lib.data.images import opened_image
 from course_lib.data.videos import MASK, OVERLAY, OVERLAY_VIDEO
 from course_lib.errors import CourseError
 from course_lib.files import replacing
