@@ -16,9 +16,9 @@ from support import LESSONS, ROOT, SOLUTIONS
 from course_lib.data.samples import clip_batch, photo_batch, scene_batch
 from course_lib.training.lesson import fit, score
 from course_lib.training.smoke import claim, sized
-from course_lib.viz.own_files import keep_upload
 from course_lib.viz.pictures import heat, marked, overlay
 from course_lib.viz.tables import as_text, table_html
+from course_lib.viz.upload import keep_upload
 from course_lib.viz.widgets import explorer
 
 PAGES = [

@@ -1,6 +1,6 @@
 """Pictures of slots through time. Each `Segmented` here holds the frames of one video."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,48 +9,39 @@ from torch import Tensor
 
 from course_lib.training.inference import Segmented
 from course_lib.training.recipe import Masks
-from course_lib.viz.grids import play_frames
-from course_lib.viz.pictures import overlay, picture
-from course_lib.viz.style import label_row, panels
+from course_lib.viz.grids import grid, play_frames
+from course_lib.viz.pictures import RGB, overlay, picture
 
 STRIP_FRAMES = 8
 ANIMATION_HEIGHT = 168
 FRAME_MILLISECONDS = 250
 
 
-def strip_times(length: int) -> list[int]:
-    return sorted(set(np.linspace(0, length - 1, STRIP_FRAMES).round().astype(int).tolist()))
+def strips(title: str, videos: Sequence[Mapping[str, Sequence[RGB]]]) -> Figure:
+    """A few evenly spaced frames of each video's rows. Videos may differ in length."""
+    rows, times = {}, []
+    for number, video in enumerate(videos):
+        for name, frames in video.items():
+            times.append(
+                np.unique(np.linspace(0, len(frames) - 1, STRIP_FRAMES).round()).astype(int)
+            )
+            rows[f"{name} {number}"] = [frames[time] for time in times[-1]]
+    alike = all(np.array_equal(each, times[0]) for each in times)
+    return grid(title, rows, [f"t = {time}" for time in times[0]] if alike else [])
 
 
-def strips(rows: Sequence[tuple[str, Sequence[np.ndarray]]], title: str) -> Figure:
-    """A few evenly spaced frames of each named row."""
-    figure, axes = panels(len(rows), STRIP_FRAMES, title, inches=1.2)
-    for line, (name, frames) in zip(axes, rows, strict=True):
-        label_row(line[0], name)
-        for axis, time in zip(line, strip_times(len(frames)), strict=False):
-            axis.imshow(frames[time])
-            if name.startswith("video"):
-                axis.set_title(f"t = {time}", fontsize=8, pad=2)
-    return figure
-
-
-def tinted(video: Segmented, kind: Masks) -> list[np.ndarray]:
+def tinted(video: Segmented, kind: Masks) -> list[RGB]:
     return list(map(overlay, video.images, video.masks(kind)))
 
 
 def clip_gallery(clips: Sequence[Tensor]) -> Figure:
-    rows = [(f"video {index}", list(map(picture, clip))) for index, clip in enumerate(clips)]
-    return strips(rows, "Videos as the model sees them")
+    rows = [{"video": list(map(picture, clip))} for clip in clips]
+    return strips("Videos as the model sees them", rows)
 
 
 def film_strip(videos: Sequence[Segmented], kind: Masks) -> Figure:
-    rows = []
-    for index, video in enumerate(videos):
-        rows += [
-            (f"video {index}", list(map(picture, video.images))),
-            ("slots", tinted(video, kind)),
-        ]
-    return strips(rows, "Tracked masks: a slot keeps its colour from frame to frame")
+    rows = [{"video": list(map(picture, v.images)), "slots": tinted(v, kind)} for v in videos]
+    return strips("Tracked masks: a slot keeps its colour from frame to frame", rows)
 
 
 def play(videos: Sequence[Segmented], kind: Masks) -> None:
