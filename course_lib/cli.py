@@ -5,9 +5,10 @@ import gc
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from course_lib.downloads.catalogue import DOWNLOADS
 from course_lib.errors import CourseError
@@ -44,6 +45,17 @@ Compile = Annotated[bool | None, typer.Option(help="By default, only a long run 
 Seconds = Annotated[int, typer.Option("--cell-seconds", min=1, help="The time limit of one cell.")]
 
 
+class WithSettings(TyperCommand):
+    """One `--set` takes every KEY=VALUE that follows it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words: list[str] = []
+        for word in args:
+            follows = words[-2:-1] == ["--set"] and "=" in word and not word.startswith("-")
+            words += ["--set", word] if follows else [word]
+        return super().parse_args(ctx, words)
+
+
 def report(result: object) -> None:
     """Once, however many processes torchrun has started."""
     from course_lib.training.team import leave
@@ -52,22 +64,19 @@ def report(result: object) -> None:
         print(result)
 
 
-@app.command()
+@app.command(cls=WithSettings)
 def train(
     recipe: Annotated[str, typer.Argument(help="A name from `course recipes`.")],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run's folder.")],
     data: Data = None,
     settings: Settings = None,
-    more_settings: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", hidden=True)
-    ] = None,
     device: Device = None,
     processes: Processes = 1,
     accumulate: Accumulate = 1,
     compile: Compile = None,
 ) -> None:
     """Train a recipe, or resume the run in RUN."""
-    chosen = get_recipe(recipe, [*(settings or []), *(more_settings or [])])
+    chosen = get_recipe(recipe, settings or [])
 
     from course_lib.training import loop
     from course_lib.training.monitor import TerminalMonitor
@@ -128,7 +137,7 @@ def segment(
         sys.exit("\n".join(f"error: {problem}" for problem in problems))
 
 
-@app.command()
+@app.command(cls=WithSettings)
 def study(
     names: Annotated[
         list[str] | None, typer.Argument(help=f"Of {', '.join(STUDIES)}. By default all.")
@@ -151,8 +160,7 @@ def study(
 
     if full and not names:
         raise CourseError("a full study takes days: name the ones to run")
-    changes = [*(settings or []), *(word for word in names or [] if "=" in word)]
-    chosen = [word for word in names or [] if "=" not in word] or list(STUDIES)
+    chosen, changes = names or list(STUDIES), settings or []
     for name in chosen:  # a mistake fails at once
         variants_of(name, full, changes, data)
     for name in chosen:

@@ -125,14 +125,15 @@ def test_a_consensus_averages_the_tightest_tries_whatever_their_slots_are_called
 
 def test_each_image_gets_the_start_whose_masks_are_tightest():
     model = build_model(tiny_vit(), Hardware.choose("cpu")).eval()
-    target, starts = torch.randn(6, 9, 8), torch.randn(4, 1, 6, 96)
+    features, starts = torch.randn(6, 9, model.backbone.width), torch.randn(4, 1, 6, 96)
+    target = model.target(features)
 
     def looseness(start):
         masks = model.grouping(model.encoder(target), start.expand(6, -1, -1)).final.attention
         return spread(masks, target)
 
     least = torch.stack(list(map(looseness, starts))).amin(dim=0)
-    torch.testing.assert_close(looseness(best_start(model, target, starts)[0]), least)
+    torch.testing.assert_close(looseness(best_start(model, features, starts)[0]), least)
 
 
 def test_a_finer_grid_and_the_extras_reach_the_model_and_k_means_alike(tmp_path):

@@ -1,5 +1,7 @@
 """Vector quantization: each slot is replaced by the nearest entry of a learned codebook."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -25,8 +27,8 @@ class VectorQuantizer(nn.Module):
     no slot chose for `revive_after` steps is replaced by a current slot. With `ema_decay`, codes
     follow a moving average of their slots and the optimiser leaves them alone.
 
-    Where a step's batch comes in parts, set `updates_itself` to false, and call `update` with all
-    of its slots. Nothing here branches on a tensor's value, so a GPU never waits for the host.
+    Where a step's batch comes in parts, run them under `held`, and call `update` with all of its
+    slots. Nothing here branches on a tensor's value, so a GPU never waits for the host.
     """
 
     filled: Tensor
@@ -57,6 +59,14 @@ class VectorQuantizer(nn.Module):
             self.record_use(flat, indices)
         straight_through = codes.detach().view_as(slots) + (slots - slots.detach())
         return Quantized(straight_through, indices.view(slots.shape[:-1]), loss)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self.updates_itself = False
+        try:
+            yield
+        finally:
+            self.updates_itself = True
 
     def update(self, slots: Tensor) -> None:
         """slots: [slot, width], of one whole step."""

@@ -138,7 +138,7 @@ class Segmenter:
         model, target = self.model, self.model.target(outputs[0])
         agreed = None
         if isinstance(memory, Tensor):
-            start, agreed = best_start(model, target, memory)
+            start, agreed = best_start(model, outputs[0], memory)
             memory = Memory(start, None)
         decoded = self.recipe.evaluation.masks == "decoder"
         if isinstance(model, VideoModel):

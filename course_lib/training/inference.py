@@ -94,7 +94,7 @@ def segment(
     (features,) = backbone_outputs(model, images, hardware, known)
     with inferring(model, hardware, seed):
         starts = torch.stack([model.initial_slots(len(images)) for _ in range(restarts)])
-        start, agreed = best_start(model, model.target(features), starts)
+        start, agreed = best_start(model, features, starts)
         grouped, decoded, _ = model(features, start)
     segmented = collect(images, features, decoded.masks, [grouped])
     return segmented if agreed is None else segmented._replace(slot_attention=agreed.cpu())

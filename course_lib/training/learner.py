@@ -53,8 +53,6 @@ class Learner:
         # A CUDA graph writes each part's gradients over those of the part before.
         self.graphs = compile and accumulate == 1 and hardware.device.type == "cuda"
         self.objective = build_objective(model, recipe, hardware, compile, self.graphs)
-        if model.grouping.quantizer is not None:
-            model.grouping.quantizer.updates_itself = False
         trained = {n: p for n, p in model.named_parameters() if p.requires_grad}
         update = {n: p for n, p in trained.items() if n.startswith(UPDATE)}
         others = {n: p for n, p in trained.items() if n not in update}
@@ -75,11 +73,13 @@ class Learner:
         for group in self.optimiser.param_groups:
             group["lr"] = group["share"] * learning_rate(self.recipe, self.steps_done)
         self.optimiser.zero_grad()
-        losses, slots = self.backward(batch, seed + team.rank * self.accumulate)
+        quantizer = self.model.grouping.quantizer
+        with nullcontext() if quantizer is None else quantizer.held():
+            losses, slots = self.backward(batch, seed + team.rank * self.accumulate)
         if (norm := self.recipe.optimiser.clip_norm) is not None:
             torch.nn.utils.clip_grad_norm_(self.parameters.values(), norm)
         self.optimiser.step()
-        if (quantizer := self.model.grouping.quantizer) is not None:
+        if quantizer is not None:
             self.hardware.seed(seed ^ 2**62)
             quantizer.update(team.joined(slots))
             team.follow(quantizer.codebook)  # GPUs add up its moving average in any order

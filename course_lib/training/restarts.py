@@ -30,14 +30,14 @@ def consensus(tries: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     return ranks[0], kept.take_along_dim(order, dim=2).mean(dim=0)
 
 
-def best_start(model: SlotModel, target: Tensor, starts: Tensor) -> tuple[Tensor, Tensor | None]:
+def best_start(model: SlotModel, features: Tensor, starts: Tensor) -> tuple[Tensor, Tensor | None]:
     """starts: [try, batch or 1, slot, width]. Returns each sample's best, [batch, slot, width];
     and if there were several, the consensus of slot attention's masks.
     """
-    starts = starts.expand(-1, len(target), -1, -1)
+    starts = starts.expand(-1, len(features), -1, -1)
     if len(starts) == 1:
         return starts[0], None
-    inputs = model.encoder(target)
+    inputs = model.encoder(target := model.target(features))
     tries = torch.stack([model.grouping(inputs, start).final.attention for start in starts])
     best, agreed = consensus(tries, target)
     return starts[best, torch.arange(len(target))], agreed
