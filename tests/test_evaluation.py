@@ -15,7 +15,7 @@ from course_lib.training.code_classes import Sighting, code_accuracy, sightings
 from course_lib.training.edges import follow_edges
 from course_lib.training.evaluation import evaluate
 from course_lib.training.hardware import Hardware
-from course_lib.training.inference import label_maps, segment
+from course_lib.training.inference import backbone_outputs, label_maps, segment
 from course_lib.training.loading import build_model, load_model
 from course_lib.training.loop import train
 from course_lib.training.restarts import best_start, consensus, spread
@@ -134,6 +134,14 @@ def test_each_image_gets_the_start_whose_masks_are_tightest():
 
     least = torch.stack(list(map(looseness, starts))).amin(dim=0)
     torch.testing.assert_close(looseness(best_start(model, features, starts)[0]), least)
+
+
+def test_remembered_features_are_not_taken_for_keys():
+    cpu, known, images = Hardware.choose("cpu"), {}, torch.randint(256, (2, 3, 48, 48)).byte()
+    for keys in (False, True):
+        model = build_model(tiny_vit(model__encoder__keys=keys), cpu)
+        remembered, fresh = (backbone_outputs(model, images, cpu, k) for k in (known, None))
+        assert torch.equal(*remembered, *fresh)
 
 
 def test_a_finer_grid_and_the_extras_reach_the_model_and_k_means_alike(tmp_path):

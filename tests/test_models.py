@@ -13,6 +13,7 @@ from support import (
 from course_lib.models.image import ImageModel
 from course_lib.nn.backbone import FrozenViT
 from course_lib.nn.principal_components import PrincipalComponents
+from course_lib.nn.smoothing import smooth
 from course_lib.training.recipes import get_recipe
 
 RECIPES = {
@@ -80,6 +81,22 @@ def test_a_backbone_gives_its_last_blocks_patch_tokens(name, size, width):
     assert not backbone.vit.training
     assert grid.shape == (3, width, 2, 2) and (backbone.side, backbone.width) == (2, width)
     torch.testing.assert_close(backbone(batch), grid.flatten(2).mT, atol=1e-4, rtol=1e-4)
+
+
+def test_a_backbone_can_stop_at_its_last_keys():
+    whole, cut = (FrozenViT("test_vit", 48, pretrained=False, keys=keys) for keys in (False, True))
+    batch = images(48)
+    expected = whole.features_and_keys(batch)[1]
+    assert all(torch.equal(part, expected) for part in (cut(batch), *cut.features_and_keys(batch)))
+
+
+def test_smoothing_tightens_each_kind_of_patch_and_keeps_the_kinds_apart():
+    kinds = 4 * torch.eye(16)[:3, None]
+    features = kinds + 0.3 * torch.randn(3, 20, 16)
+    smoothed = smooth(features.flatten(0, 1)[None], 0.1).view_as(features)
+    assert smoothed.std(dim=1).mean() < 0.5 * features.std(dim=1).mean()
+    torch.testing.assert_close(smoothed.mean(dim=1), features.mean(dim=1), atol=0.1, rtol=0)
+    torch.testing.assert_close(smooth(features, 1e-4), features)
 
 
 def test_principal_components_are_centred_uncorrelated_and_ordered():

@@ -14,7 +14,9 @@ class ViT:
     kind: ClassVar[str] = "vit"
     name: str = "vit_base_patch16_224.dino"
     pretrained: bool = True
+    keys: bool = False  # the last block's attention keys, in place of its output
     components: int | None = None  # reduce the features to this many principal components
+    smoothing: float | None = None  # the temperature of `course_lib.nn.smoothing`
     hidden: int = 768
     residual: bool = False  # the MLP is added to the features, and starts at zero
 

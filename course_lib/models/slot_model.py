@@ -14,6 +14,7 @@ from course_lib.nn.modulation import Modulator
 from course_lib.nn.principal_components import PrincipalComponents
 from course_lib.nn.quantizer import VectorQuantizer
 from course_lib.nn.slot_attention import SlotAttention
+from course_lib.nn.smoothing import smooth
 
 
 class SlotModel(nn.Module):
@@ -27,12 +28,15 @@ class SlotModel(nn.Module):
         super().__init__()
         encoder, slots = config.encoder, config.slots
         self.components: PrincipalComponents | None = None
+        self.smoothing = None if isinstance(encoder, CNN) else encoder.smoothing
         if isinstance(encoder, CNN):
             self.backbone = Pixels(config.image_size)
             self.target_width = self.backbone.width
             self.encoder = ConvEncoder(config.image_size, slots.width, **asdict(encoder))
         else:
-            self.backbone = FrozenViT(encoder.name, config.image_size, encoder.pretrained)
+            self.backbone = FrozenViT(
+                encoder.name, config.image_size, encoder.pretrained, encoder.keys
+            )
             self.target_width = encoder.components or self.backbone.width
             if encoder.components:
                 self.components = PrincipalComponents(self.backbone.width, encoder.components)
@@ -49,7 +53,8 @@ class SlotModel(nn.Module):
 
     def target(self, features: Tensor) -> Tensor:
         """The features as the encoder reads them and the decoder rebuilds them."""
-        return features if self.components is None else self.components(features)
+        target = features if self.components is None else self.components(features)
+        return target if self.smoothing is None else smooth(target, self.smoothing)
 
 
 def build_grouping(slots: Slots, top_down: TopDown | None, side: int) -> Grouping:

@@ -19,13 +19,29 @@ class Pixels(nn.Module):
         return rearrange(images / 127.5 - 1, "batch colour row column -> batch (row column) colour")
 
 
+class Keys(nn.Module):
+    """A transformer block that stops at its attention keys, with their heads side by side."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.norm, self.attn = block.get_submodule("norm1"), block.get_submodule("attn")
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.attn.get_submodule("qkv")(self.norm(tokens)).chunk(3, dim=-1)[1]
+
+
 class FrozenViT(nn.Module):
-    """A timm vision transformer's last block, before the final norm, patch tokens only."""
+    """A timm vision transformer's last block, before the final norm, patch tokens only.
+
+    With `keys`, its features are that block's attention keys.
+    """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, image_size: int, pretrained: bool = True) -> None:
+    def __init__(
+        self, name: str, image_size: int, pretrained: bool = True, keys: bool = False
+    ) -> None:
         import timm  # takes seconds, and pixel models never need it
 
         super().__init__()
@@ -43,6 +59,8 @@ class FrozenViT(nn.Module):
         if image_size % patch_size:
             raise ValueError(f"{image_size} px is not a whole number of {patch_size} px patches")
         vit.norm = nn.Identity()
+        if keys:
+            vit.blocks[-1] = Keys(vit.blocks[-1])
         self.vit = vit.requires_grad_(False).eval()
         # On a CPU in bf16, plain matrix products attend in half the time of the fused kernel.
         # They round the logits, which DINOv2's features feel and DINO's don't.

@@ -32,6 +32,7 @@ from course_lib.training.recipe import (
 )
 from course_lib.training.settings import Overrides, override
 
+SMALL_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 SHORT_RUN = Optimiser(
     batch_size=16,
     learning_rate=3e-3,
@@ -72,7 +73,7 @@ THINGS_STUDY = ImageRecipe(
     data=ImageData(scenes="things"),
     model=ImageModelConfig(
         image_size=196,
-        encoder=ViT("vit_small_patch14_dinov2.lvd142m", components=64, hidden=128),
+        encoder=ViT(SMALL_BACKBONE, components=64, hidden=128),
         slots=Slots(count=6, width=96, mlp_width=128, detach_last=True, kmeans=KMeans()),
         top_down=TopDown(codes=128, ema_decay=0.97, start_neutral=True),
         decoder=Autoregressive(width=64, blocks=1, heads=2, positions=True, input_masking=0.9),
@@ -83,10 +84,13 @@ THINGS_STUDY = ImageRecipe(
 
 PHOTOS_QUICK = ImageRecipe(
     name="photos-quick",
-    steps=5000,
+    steps=2000,
     data=ImageData(scenes="things", train_scenes=2500, flip=True, split_validation=True),
     model=ImageModelConfig(
-        encoder=ViT("vit_small_patch16_224.dino", components=64, hidden=128),
+        image_size=196,
+        encoder=ViT(
+            SMALL_BACKBONE, keys=True, components=64, smoothing=0.1, hidden=128, residual=True
+        ),
         slots=Slots(
             count=7,
             width=96,
@@ -99,7 +103,7 @@ PHOTOS_QUICK = ImageRecipe(
         decoder=MLP(width=128, layers=4, position_frequency=2.5),
     ),
     optimiser=replace(SHORT_RUN, learning_rate=2e-3, update_rate=0.5),
-    evaluation=ImageProtocol("slot_attention", image_size=320, restarts=12, follow_edges=True),
+    evaluation=ImageProtocol("slot_attention", image_size=280, restarts=12, follow_edges=True),
 )
 
 CLIPS_QUICK = VideoRecipe(
@@ -110,7 +114,7 @@ CLIPS_QUICK = VideoRecipe(
     ),
     model=VideoModelConfig(
         image_size=196,
-        encoder=ViT("vit_small_patch14_dinov2.lvd142m", components=32, hidden=128, residual=True),
+        encoder=ViT(SMALL_BACKBONE, components=32, hidden=128, residual=True),
         slots=Slots(
             count=6,
             width=64,
