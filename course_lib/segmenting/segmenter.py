@@ -62,7 +62,7 @@ def as_picture(photo: Photo) -> Picture:
 class Segmenter:
     """Loads a run once. The whole picture is stretched over the model's square grid.
 
-    Every picture starts from the same slots, so its result doesn't depend on the others. With
+    Every picture is given the same starts, so its result doesn't depend on the others. With
     `remember`, none is encoded twice, at the cost of keeping its features.
     """
 

@@ -151,7 +151,7 @@ CATALOGUE = {
         Entry(
             PHOTOS_QUICK,
             "A small top-down model, for photos or generated things.",
-            "6 to 12 minutes on two CPU cores for 2,500 photos; a cache of 0.3 GB per 1,000.",
+            "About 5 minutes on two CPU cores for 2,500 photos; a cache of 0.3 GB per 1,000.",
         ),
         Entry(
             THINGS_STUDY,
