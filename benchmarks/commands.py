@@ -3,19 +3,15 @@
 import subprocess
 import sys
 import time
-from fractions import Fraction
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import av
 from measure import fresh_cache
-from PIL import Image
+from media import write_photos, write_video
 
 from course_lib import Segmenter
-from course_lib.data.moving_scenes import MovingScenes
-from course_lib.data.scenes import Scenes
 from course_lib.segmenting.writing import write_photo
 from course_lib.training.hardware import Hardware
 from course_lib.training.run_folder import RunFolder
@@ -39,23 +35,6 @@ def course(device: str | None, *words: object) -> dict[str, float]:
     script = f"import sys; sys.path.insert(0, '..'){MEASURED}"
     seconds, printed = python("-c", script, *words, *(["--device", device] if device else []))
     return {"seconds": seconds, "gigabytes": float(printed.split()[-1])}
-
-
-def write_photos(folder: Path, count: int, size: tuple[int, int]) -> Path:
-    folder.mkdir()
-    for index, picture in enumerate(map(Scenes("things", "validation", count).image, range(count))):
-        Image.fromarray(picture).resize(size).save(folder / f"{index}.jpg", quality=92)
-    return folder
-
-
-def write_video(path: Path, frames: int, size: tuple[int, int]) -> Path:
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("h264", Fraction(24), options={"g": "24"})
-        stream.codec_context.width, stream.codec_context.height = size
-        for frame in MovingScenes("moving", "validation", 1, frames).frames(0):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
-        container.mux(stream.encode())
-    return path
 
 
 def segment(device: str | None, rounds: int, overrides: list[str]) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from commands import write_photos, write_video
 from measure import fresh_cache
+from media import write_photos, write_video
 from PIL import Image
 
 from course_lib.data.cache import FeatureCache
