@@ -137,7 +137,7 @@ def test_videosaur_has_the_published_settings(
     recipe = get_recipe(f"videosaur-{name}")
     assert recipe.model == VideoModelConfig(
         image_size=224,
-        encoder=ViT(f"vit_base_patch{patch}_224.dino", True, None, 1536, False),
+        encoder=ViT(f"vit_base_patch{patch}_224.dino", True, False, None, None, 1536, False),
         slots=Slots(slots, width, None, 3, None, "gaussian", width**-0.5, False, True, None),
         later_iterations=2,
         predictor=Predictor(heads=4, start_neutral=False),
