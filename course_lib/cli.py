@@ -51,8 +51,12 @@ class WithSettings(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words: list[str] = []
         for word in args:
-            follows = words[-2:-1] == ["--set"] and "=" in word and not word.startswith("-")
-            words += ["--set", word] if follows else [word]
+            if word.startswith("--set="):
+                words += word.split("=", 1)
+            elif words[-2:-1] == ["--set"] and "=" in word and not word.startswith("-"):
+                words += ["--set", word]
+            else:
+                words.append(word)
         return super().parse_args(ctx, words)
 
 

@@ -7,6 +7,7 @@ from support import TINY_PIXELS, arguments
 
 from course_lib import cli
 from course_lib.training.recipes import CATALOGUE, get_recipe
+from course_lib.training.run_folder import RunFolder
 
 
 @pytest.fixture
@@ -32,6 +33,12 @@ def test_train_then_evaluate(course):
     for scores in (result, result["baselines"]["grid"], result["baselines"]["kmeans"]):
         assert all(-1 <= scores[key] <= 1 for key in ("fg_ari", "mbo", "miou", "mbo_class"))
     assert f"{100 * result['mbo']:.1f}" in course("evaluate", "run")[1].splitlines()[1]
+
+
+@pytest.mark.parametrize("start", [["--set", "seed=3"], ["--set=seed=3"]])
+def test_settings_end_at_the_first_word_that_is_none(course, start):
+    assert course("train", *start, *arguments(TINY_PIXELS), "shapes-quick", "--out", "a=b")[0] == 0
+    assert RunFolder("a=b").recipe() == get_recipe("shapes-quick", TINY_PIXELS | {"seed": 3})
 
 
 def test_recipes_lists_names_and_settings_that_can_be_given_back(course):

@@ -54,6 +54,7 @@ def test_a_batch_in_parts_gives_the_whole_batchs_step(recipe):
             torch.manual_seed(step)
             losses = learner.step({k: v.double() for k, v in batch_for(recipe, model).items()})
         results.append((losses, learner.state()))
+    assert model.grouping.quantizer.updates_itself  # for a loop of one's own afterwards
     torch.testing.assert_close(*results, rtol=1e-6, atol=1e-8)
     assert results[0][1]["grouping.quantizer.filled"].sum() > 20
 

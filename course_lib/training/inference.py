@@ -63,17 +63,8 @@ def backbone_outputs(
     encoder, video = model.config.encoder, isinstance(model, VideoModel)
     if known is not None and isinstance(encoder, ViT):
         pixels = hashlib.sha256(images.cpu().contiguous().numpy().data).hexdigest()
-        key = str(
-            (
-                encoder.name,
-                encoder.pretrained,
-                encoder.keys,
-                video,
-                str(hardware),
-                images.shape,
-                pixels,
-            )
-        )
+        backbone = f"{encoder.name} {encoder.pretrained} {encoder.keys} {video}"
+        key = f"{backbone} {hardware} {images.shape} {pixels}"
         if key not in known:
             known[key] = encode(model.backbone, images, hardware, video)
         return known[key]
