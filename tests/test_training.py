@@ -1,10 +1,9 @@
-import itertools
 import json
 import signal
 import subprocess
 import sys
-import threading
 import time
+from collections import Counter
 
 import pytest
 import torch
@@ -187,21 +186,25 @@ def test_a_killed_process_resumes_to_the_same_weights(tmp_path):
     assert_same_run(run, train(tiny_pixels(steps=steps), tmp_path / "unbroken", device="cpu"))
 
 
+@pytest.mark.slow
 def test_a_checkpoint_reads_whole_while_it_is_being_replaced(tmp_path):
-    run, done = RunFolder(tmp_path), threading.Event()
-    run.save(WEIGHTS, 1, {"ones": torch.ones(1000)})
-
-    def keep_saving():
-        for step in itertools.takewhile(lambda _: not done.is_set(), itertools.cycle((500, 1))):
-            run.save(WEIGHTS, step, {"ones": torch.ones(1000 * step)})
-
-    (writer := threading.Thread(target=keep_saving)).start()
-    try:
-        sizes = {int(run.load(WEIGHTS)["ones"].sum()) for _ in range(500)}
-    finally:
-        done.set()
-        writer.join()
-    assert sizes <= {1000, 500_000}
+    run = RunFolder(tmp_path)
+    for name, count in (("short", 1), ("long", 5000), (WEIGHTS, 1)):
+        run.save(name, count, {"ones": torch.ones(count)})
+    # A thread would never get a turn while safetensors opens the file.
+    script = (
+        "import itertools, os\n"
+        "for name in itertools.cycle(('long', 'short')):\n"
+        f"    os.link(name, 'next'); os.replace('next', {WEIGHTS!r})"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as writer:
+        try:
+            seen = Counter()
+            while min(seen[1], seen[5000]) < 300 and writer.poll() is None:
+                seen[int(run.load(WEIGHTS)["ones"].sum())] += 1
+        finally:
+            writer.kill()
+    assert set(seen) == {1, 5000}
 
 
 def test_the_update_rate_slows_only_the_slots_update():
