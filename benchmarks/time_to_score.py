@@ -16,14 +16,13 @@ from measure import seconds_of
 from course_lib.data.dataset import LabelledImageDataset
 from course_lib.data.transforms import label_view
 from course_lib.errors import CourseError
-from course_lib.extras import PrincipalComponents
 from course_lib.metrics import fg_ari, mbo
 from course_lib.settings import assign
 from course_lib.training.hardware import Hardware
 from course_lib.training.inference import BackboneCache, label_maps, segment
 from course_lib.training.loader import FeatureLoader
 from course_lib.training.loading import Model, build_model
-from course_lib.training.loop import COMPONENT_VIEWS, Trainer
+from course_lib.training.loop import Trainer, fit_components
 from course_lib.training.monitor import Monitor
 from course_lib.training.recipes import get_recipe
 from course_lib.training.recipes.config import Recipe
@@ -80,8 +79,7 @@ def train_to_goal(
     model = build_model(recipe, hardware)
     views = training_views(recipe, train_dataset(recipe, None), model.backbone.side)
     loader = FeatureLoader(views, model.backbone, recipe, hardware, Monitor())
-    if isinstance(model.components, PrincipalComponents):
-        model.components.fit(loader.sample(COMPONENT_VIEWS))
+    fit_components(model, loader)
     trainer, batches = Trainer(model, recipe, hardware), loader.batches(range(recipe.steps))
 
     def take_steps() -> None:

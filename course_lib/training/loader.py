@@ -22,7 +22,7 @@ from course_lib.errors import CourseError
 from course_lib.nn import Backbone
 from course_lib.threads import prefetch
 from course_lib.training.distributed import Distributed
-from course_lib.training.hardware import Hardware
+from course_lib.training.hardware import Hardware, keep_freed_memory
 from course_lib.training.monitor import Monitor
 from course_lib.training.recipes.config import Recipe
 from course_lib.training.signals import leave_signals_to_parent
@@ -174,6 +174,8 @@ class FeatureLoader:
     def encode_from(self, first: int) -> Iterator[Tensor]:
         """Yield the cache's rows, from row `first` on."""
         rows = self.views.row_count
+        if self.hardware.device.type == "cpu":
+            keep_freed_memory()
         with self.monitor.progress("Encoding", first, rows, "view") as advance:
             samples = self.load(SequentialBatches(self.views), range(first, rows, ENCODING_BATCH))
             for batch in map(self.to_batch, samples):

@@ -26,6 +26,7 @@ from course_lib.training.inference import segment
 from course_lib.training.loader import Batch, FeatureLoader
 from course_lib.training.loading import (
     Build,
+    Model,
     load_weights,
     model_for_training,
     model_record,
@@ -184,6 +185,13 @@ def should_compile(recipe: Recipe, hardware: Hardware) -> bool:
     return has_triton()
 
 
+def fit_components(model: Model, loader: FeatureLoader) -> None:
+    """Fit the model's principal components to its first batches, if it has any to fit."""
+    if isinstance(pca := model.components, PrincipalComponents) and not pca.is_fitted:
+        pca.fit(loader.sample(COMPONENT_VIEWS))
+        loader.hardware.distributed.broadcast(*pca.buffers())
+
+
 def train(
     recipe: Recipe,
     output: str | Path,
@@ -238,10 +246,8 @@ def train(
 
         views = training_views(recipe, dataset, model.backbone.side)
         loader = FeatureLoader(views, model.backbone, recipe, hardware, monitor)
-        pca = model.components
-        if isinstance(pca, PrincipalComponents) and not (steps_done or pca.is_fitted):
-            pca.fit(loader.sample(COMPONENT_VIEWS))
-            distributed.broadcast(*pca.buffers())
+        if not steps_done:
+            fit_components(model, loader)
         compile = should_compile(recipe, hardware) if compile is None else compile
         if compile:
             monitor.say("The first steps compile the model; --no-compile trains without that.")
