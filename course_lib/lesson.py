@@ -11,13 +11,13 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from course_lib.data.dataset import Picture
-from course_lib.data.scenes import MovingScenes, SceneKind, Scenes, Split
+from course_lib.data.scenes import MovingKind, MovingScenes, SceneKind, Scenes, Split
 from course_lib.data.transforms import label_view, patch_flow, square_view
 from course_lib.errors import CourseError
 from course_lib.metrics import fg_ari, mbo
@@ -153,9 +153,7 @@ def scene_batch(kind: SceneKind, count: int, size: int, split: Split = "validati
     return SceneBatch(*map(torch.stack, zip(*views, strict=True)))
 
 
-def clip_batch(
-    kind: Literal["moving", "look-alike"], count: int, size: int, side: int = 14
-) -> ClipBatch:
+def clip_batch(kind: MovingKind, count: int, size: int, side: int = 14) -> ClipBatch:
     """Generate the first validation clips. side: of the grid of patches."""
     scenes = MovingScenes(kind, "validation", count)
     clips = [

@@ -4,8 +4,9 @@ from hypothesis import given, strategies as st
 from scipy import ndimage
 
 from course_lib.data.scenes import MovingScenes
+from course_lib.data.synthetic.traffic import HEADINGS
 
-kinds = st.sampled_from(["moving", "look-alike"])
+kinds = st.sampled_from(["moving", "look-alike", "traffic"])
 
 
 @given(kinds, st.integers(0, 99), st.integers(0, 60), st.booleans())
@@ -41,6 +42,15 @@ def test_look_alikes_share_one_colour(video):
     sprites = MovingScenes("look-alike", "train", 100).scene(video).sprites
     means = np.array([sprite.colours[sprite.covered].mean(axis=0) for sprite in sprites])
     assert np.ptp(means / means.sum(axis=1, keepdims=True), axis=0).max() < 0.01
+
+
+@given(st.integers(0, 99), st.integers(0, 60), st.booleans())
+def test_traffic_keeps_its_headings_and_changes_sides_only_out_of_sight(video, frame, camera):
+    scene = MovingScenes("traffic", "train", 100, camera_motion=camera).scene(video)
+    moves = scene.places(frame + 1) - scene.places(frame)
+    seen = np.unique([scene.draw(frame)[1], scene.draw(frame + 1)[1]])
+    headings = [tuple(moves[instance] - moves[0]) for instance in seen if instance]
+    assert set(headings) <= set(HEADINGS.values()) and len(set(headings)) == len(headings)
 
 
 def test_the_camera_moves_the_ground():

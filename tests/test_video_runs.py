@@ -163,7 +163,7 @@ def test_data_that_cannot_train_is_named_before_the_first_step(tmp_path, davis):
         ("model.decoder.heads=3", "multiple of model.decoder.heads"),
         ("model.decoder=autoregressive", "mixer or mlp"),
         ("model.encoder.residual=true", "needs model.encoder.components"),
-        ("data.scenes=things", "'moving' or 'look-alike'"),
+        ("data.scenes=things", "'look-alike' or 'traffic'"),
     ],
 )
 def test_a_bad_video_setting_is_named(setting, message):

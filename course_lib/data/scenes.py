@@ -1,8 +1,8 @@
 """Generated scenes as datasets. A scene depends only on its kind, its split and its index."""
 
 import hashlib
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -17,11 +17,18 @@ from course_lib.data.dataset import (
     Picture,
 )
 from course_lib.data.synthetic import shapes, things
-from course_lib.data.synthetic.moving import MovingScene
+from course_lib.data.synthetic.moving import MovingScene, moving_scene
+from course_lib.data.synthetic.traffic import traffic_scene
 
 SceneKind = Literal["shapes", "things"]
+MovingKind = Literal["moving", "look-alike", "traffic"]
 Split = Literal["train", "validation"]
 SPLITS = get_args(Split)
+MOVING_SCENES: dict[MovingKind, Callable[[np.random.Generator, bool], MovingScene]] = {
+    "moving": moving_scene,
+    "look-alike": partial(moving_scene, look_alike=True),
+    "traffic": traffic_scene,
+}
 
 
 class Scenes(LabelledImageDataset):
@@ -63,7 +70,7 @@ class MovingScenes(LabelledVideoDataset, FlowVideoDataset):
 
     def __init__(
         self,
-        kind: Literal["moving", "look-alike"],
+        kind: MovingKind,
         split: Split,
         count: int,
         length: int = 8,
@@ -72,7 +79,7 @@ class MovingScenes(LabelledVideoDataset, FlowVideoDataset):
         self.name = f"{kind} ({split})"
         self.titles = [f"scene {index} of {self.name}" for index in range(count)]
         self.stream, self.length = SPLITS.index(split), length
-        self.look_alike = {"moving": False, "look-alike": True}[kind]
+        self.pick_scene = MOVING_SCENES[kind]
         self.camera_motion = camera_motion
 
     @cached_property
@@ -83,7 +90,7 @@ class MovingScenes(LabelledVideoDataset, FlowVideoDataset):
     def scene(self, video: int) -> MovingScene:
         """Generate the scene of one video, which can then draw any of its frames."""
         rng = np.random.default_rng([self.stream, range(len(self))[video]])
-        return MovingScene(rng, self.look_alike, self.camera_motion)
+        return self.pick_scene(rng, self.camera_motion)
 
     def frames(self, video: int, start: int = 0) -> Iterator[Picture]:
         return (image for image, _ in map(self.scene(video).draw, range(start, self.length)))

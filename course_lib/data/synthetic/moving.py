@@ -4,8 +4,9 @@ Everything moves by whole pixels, so a pixel that stays in sight keeps its colou
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +38,13 @@ class Sprite(NamedTuple):
     colours: Picture
     covered: NDArray[np.bool_]
     corner: Point  # the box's top left, from the thing's centre
+
+
+class Route(Protocol):
+    """Where a thing's centre goes."""
+
+    def at(self, frame: int) -> Point:
+        """Return the position in a frame."""
 
 
 class Path(NamedTuple):
@@ -95,20 +103,19 @@ def cut_out(thing: Thing) -> Sprite:
 
 
 class MovingScene:
-    """One scene, which has a frame for every number: things turn back at the border."""
+    """One scene, which has a frame for every number."""
 
-    def __init__(self, rng: np.random.Generator, look_alike: bool, camera_motion: bool) -> None:
-        things = pick_things(rng, look_alike)
-        self.sprites = [cut_out(thing) for thing in things]
-        still = rng.random(len(things)) < STILL_SHARE
-        still[rng.integers(len(things))] = False
-        velocities = [np.where(stands, 0, pick_velocity(rng, SPEEDS)) for stands in still]
-        self.paths = [
-            Path(np.array(thing.centre, np.int64), velocity, SIZE)
-            for thing, velocity in zip(things, velocities, strict=True)
-        ]
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        things: Sequence[Thing],
+        paths: Sequence[Route],
+        paint: Callable[[np.random.Generator, int], Picture],
+        camera_motion: bool,
+    ) -> None:
+        self.sprites, self.paths = [cut_out(thing) for thing in things], paths
         self.reach = CAMERA_REACH if camera_motion else 0
-        self.ground = paint_ground(rng, SIZE + 2 * self.reach)
+        self.ground = paint(rng, SIZE + 2 * self.reach)
         pan = np.where(camera_motion, pick_velocity(rng, CAMERA_SPEEDS), 0)
         self.camera = Path(np.full(2, self.reach), pan, 2 * CAMERA_REACH)
 
@@ -137,3 +144,18 @@ class MovingScene:
         """Return each pixel's move from this frame to the next."""
         moves = self.places(frame + 1) - self.places(frame)
         return moves.astype(np.float32).take(self.draw(frame)[1], axis=0)
+
+
+def moving_scene(
+    rng: np.random.Generator, camera_motion: bool, look_alike: bool = False
+) -> MovingScene:
+    """Pick things that each slide in a random direction, and turn back at the border."""
+    things = pick_things(rng, look_alike)
+    still = rng.random(len(things)) < STILL_SHARE
+    still[rng.integers(len(things))] = False
+    velocities = [np.where(stands, 0, pick_velocity(rng, SPEEDS)) for stands in still]
+    paths = [
+        Path(np.array(thing.centre, np.int64), velocity, SIZE)
+        for thing, velocity in zip(things, velocities, strict=True)
+    ]
+    return MovingScene(rng, things, paths, paint_ground, camera_motion)

@@ -191,14 +191,14 @@ def pick_colour(rng: np.random.Generator, paint: Paint) -> NDArray[np.float32]:
     return 255 * np.array(hsv_to_rgb(*(rng.uniform(*span) for span in paint)), np.float32)
 
 
-def pick_thing(rng: np.random.Generator, others: list[Thing]) -> Thing:
+def pick_thing(rng: np.random.Generator, others: list[Thing], kind: int | None = None) -> Thing:
     """Pick a random thing, which may cover part of the others but not sit on top of one."""
     for _ in range(100):
         radius = rng.uniform(*RADII)
         y, x = rng.uniform(0.7 * radius, SIZE - 0.7 * radius, 2)
         if all(math.dist((y, x), o.centre) > 0.6 * (radius + o.radius) for o in others):
             break
-    kind = int(rng.integers(len(CLASSES)))
+    kind = int(rng.integers(len(CLASSES))) if kind is None else kind
     parts = PARTS[CLASSES[kind]]
     return Thing(
         kind=kind,

@@ -50,7 +50,7 @@ class ImageDataConfig(DataConfig):
 class VideoDataConfig(DataConfig):
     """The data of a video recipe, and how clips are cut from it."""
 
-    scenes: Literal["moving", "look-alike"] | None = None
+    scenes: Literal["moving", "look-alike", "traffic"] | None = None
     scene_frames: PositiveInt = 8
     camera_motion: bool = False
     clip_frames: PositiveInt = 4
