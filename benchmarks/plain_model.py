@@ -40,12 +40,17 @@ def slot_attention(
 
 
 def attend(
-    queries: Tensor, keys: Tensor, values: Tensor, heads: int, causal: bool = False
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    heads: int,
+    causal: bool = False,
+    scale: float | None = None,
 ) -> tuple[Tensor, Tensor]:
     queries, keys, values = (
         tensor.unflatten(-1, (heads, -1)).transpose(1, 2) for tensor in (queries, keys, values)
     )
-    logits = queries * queries.shape[-1] ** -0.5 @ keys.mT
+    logits = queries * (scale or queries.shape[-1] ** -0.5) @ keys.mT
     if causal:
         logits = logits + torch.full_like(logits[0, 0], -torch.inf).triu(1)
     attention = logits.softmax(dim=-1)
@@ -56,7 +61,7 @@ def cross_attention(
     module: SlotCrossAttention, tokens: Tensor, slots: Tensor
 ) -> tuple[Tensor, Tensor]:
     projected = module.to_query(tokens), module.to_key(slots), module.to_value(slots)
-    read, attention = attend(*projected, module.heads)
+    read, attention = attend(*projected, module.heads, scale=module.scale)
     return module.to_output(read), attention.mT
 
 

@@ -32,7 +32,9 @@ def predict(module: SlotPredictor, slots: Tensor) -> Tensor:
     own = module.self_attn
     projected = functional.linear(module.norm1(slots), own.in_proj_weight, own.in_proj_bias)
     queries, keys, values = projected.chunk(3, dim=-1)
-    slots = slots + own.out_proj(attend(queries, keys, values, own.num_heads)[0])
+    slots = slots + own.out_proj(
+        attend(queries, keys, values, own.num_heads, scale=module.scale)[0]
+    )
     return slots + module.linear2(module.linear1(module.norm2(slots)).relu())
 
 

@@ -6,17 +6,21 @@ import json
 import pkgutil
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from course_lib.data.download.catalogue import DOWNLOADS
 from course_lib.errors import CourseError
-from course_lib.settings import flatten
+from course_lib.settings import as_words, flatten, override
 from course_lib.studies.catalogue import STUDIES
 from course_lib.training.recipes import CATALOGUE, get_recipe
 from course_lib.training.recipes.config import Masks
+from course_lib.training.recipes.files import is_toml
+
+if TYPE_CHECKING:
+    from course_lib.training.run_folder import RunFolder
 
 app = typer.Typer(
     help="Train, score and use object-centric models, and mark the course's assignments.",
@@ -87,6 +91,14 @@ def import_class(name: str | None) -> Any:
     return getattr(imported, attribute)
 
 
+def found_run(name: str, build: Any) -> "RunFolder | None":
+    """Open the run or the shipped checkpoint of that name, if there is one."""
+    from course_lib.training.run_folder import RunFolder
+
+    run = RunFolder.find(name, build)
+    return run if run.path.exists() else None
+
+
 def report(result: object) -> None:
     """Print a result once, however many processes torchrun has started."""
     from course_lib.training.distributed import end_distributed
@@ -97,7 +109,10 @@ def report(result: object) -> None:
 
 @app.command(cls=WithSettings)
 def train(
-    recipe: Annotated[str, typer.Argument(help="A name from `course recipes`.")],
+    recipe: Annotated[
+        str,
+        typer.Argument(help="A name from `course recipes`, a TOML file, or a run to start from."),
+    ],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run's folder.")],
     data: Data = None,
     settings: Settings = None,
@@ -107,9 +122,12 @@ def train(
     compile: Compile = None,
     build: BuildName = None,
 ) -> None:
-    """Train a recipe, or resume the run in RUN."""
-    model_class = import_class(build)
-    chosen = get_recipe(recipe, settings or [], model_class)
+    """Train a recipe, or go on with the run in RUN."""
+    model_class, start = import_class(build), None
+    if recipe in CATALOGUE or is_toml(recipe) or not (start := found_run(recipe, model_class)):
+        chosen = get_recipe(recipe, settings or [], model_class)
+    else:
+        chosen, data = override(start.recipe(), settings or []), data or start.own_data()
 
     from course_lib.training import loop
     from course_lib.training.monitor import TerminalMonitor
@@ -124,11 +142,12 @@ def train(
         accumulate=accumulate,
         compile=compile,
         build=model_class,
+        start=start.path if start else None,
     )
     report(f"The run is in {run.path}. Score it with `course evaluate`.")
 
 
-@app.command()
+@app.command(cls=WithSettings)
 def evaluate(
     run: Run,
     data: Annotated[
@@ -139,6 +158,7 @@ def evaluate(
         int | None, typer.Option(metavar="N", help="Score videos in chunks of N frames, not whole.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    settings: Settings = None,
     device: Device = None,
     processes: Processes = 1,
     build: BuildName = None,
@@ -151,8 +171,25 @@ def evaluate(
         *(run, data, masks, device, TerminalMonitor(), chunk_frames),
         processes=processes,
         build=import_class(build),
+        overrides=settings or [],
     )
     report(json.dumps(result.as_json(), indent=2) if as_json else result)
+
+
+@app.command("import", cls=WithSettings)
+def import_(
+    checkpoint: Annotated[Path, typer.Argument(help="A .ckpt file of VideoSAUR's code.")],
+    recipe: Annotated[str, typer.Option(help="The videosaur- recipe that it was trained as.")],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The new run's folder.")],
+    settings: Settings = None,
+) -> None:
+    """Make a run of a VideoSAUR checkpoint, without executing anything from it."""
+    chosen = get_recipe(recipe, settings or [])
+
+    from course_lib.training.importing import import_checkpoint
+
+    run = import_checkpoint(checkpoint, chosen, out)
+    print(f"The run is in {run.path}. Use it with `course segment` or `course evaluate`.")
 
 
 @app.command()
@@ -181,7 +218,7 @@ def segment(
 @app.command(cls=WithSettings)
 def study(
     names: Annotated[
-        list[str] | None, typer.Argument(help=f"Of {', '.join(STUDIES)}. By default all.")
+        list[str] | None, typer.Argument(help=f"TOML files, or of {', '.join(STUDIES)}. Else all.")
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the runs and tables.")] = Path(
         "runs/studies"
@@ -189,7 +226,9 @@ def study(
     full: Annotated[bool, typer.Option("--full", help="At the paper's size, on --data.")] = False,
     data: Data = None,
     settings: Settings = None,
-    seeds: Annotated[int, typer.Option(min=1, help="How many, from seed 0 on.")] = 3,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, help="How many, from seed 0 on. Else the study's own.")
+    ] = None,
     device: Device = None,
     processes: Processes = 1,
     accumulate: Accumulate = 1,
@@ -209,7 +248,7 @@ def study(
             *(name, out, data, device, TerminalMonitor()),
             full=full,
             overrides=changes,
-            seeds=range(seeds),
+            seeds=range(seeds) if seeds else None,
             processes=processes,
             accumulate=accumulate,
             compile=compile,
@@ -250,8 +289,7 @@ def recipes(
         for name, entry in CATALOGUE.items():
             print(f"{name:<18}{entry.summary}\n{'':<18}{entry.cost}")
         return
-    for key, value in flatten(get_recipe(recipe, (), import_class(build))).items():
-        print(f"{key}={value if isinstance(value, str) else str(value).lower()}")
+    print(as_words(flatten(get_recipe(recipe, (), import_class(build))), "\n"))
 
 
 @app.command()

@@ -60,6 +60,14 @@ def changed_settings(config: Any, base: Any) -> dict[str, Any]:
     return changes
 
 
+def as_words(settings: Mapping[str, Any], separator: str = " ") -> str:
+    """Write settings as they are given on the command line."""
+    return separator.join(
+        f"{key}={value if isinstance(value, str) else str(value).lower()}"
+        for key, value in settings.items()
+    )
+
+
 def is_storable(config: Any, defaults: Any) -> bool:
     """Whether the config can be made again from its settings and these defaults."""
     try:

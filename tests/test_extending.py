@@ -323,7 +323,7 @@ def test_a_dataset_object_is_scored_without_what_the_run_trained_on(tmp_path):
     scores = evaluate(run.path, pairs("train", 2) + pairs("validation", 6))
     assert scores.model == {key: expected[key] for key in ("fg_ari", "mbo", "miou")}
     assert scores.protocol["samples_trained_on"] == 2
-    with pytest.raises(CourseError, match="dataset object"):
+    with pytest.raises(CourseError, match="can't open its own data"):
         evaluate(run.path)
 
 

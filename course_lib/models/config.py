@@ -182,5 +182,6 @@ class VideoModelConfig:
     top_down: TopDownConfig | None = None
     decoder: MixerDecoderConfig | MLPDecoderConfig = MixerDecoderConfig()
     objectives: ObjectivesConfig = ObjectivesConfig()
+    as_released: bool = False  # see `match_released_code`
     motion_cue: bool = False  # extra: see `MotionCue`
     channel_mixing: NonNegativeFloat = 0.0  # extra: see `ChannelMixing`

@@ -9,6 +9,7 @@ from torch.nn import functional
 from course_lib import extras
 from course_lib.models.config import VideoModelConfig
 from course_lib.models.grouping import GroupingOutput
+from course_lib.models.released import match_released_code
 from course_lib.models.slot_model import SlotModel
 from course_lib.nn import SimilarityTarget, SlotPredictor, similarity_loss
 
@@ -68,6 +69,8 @@ class VideoModel(SlotModel):
             name: size for name, size in widths.items() if getattr(config.objectives, name)
         }
         self.decoder = self.build_decoder(sum(self.head_widths.values()))
+        if config.as_released:
+            match_released_code(self.predictor, self.decoder)
 
     def forward(self, features: Tensor, keys: Tensor, flow: Tensor | None = None) -> VideoOutput:
         """Equation 1, with means in place of its sum. Flow is in patches a frame."""
@@ -105,8 +108,7 @@ class VideoModel(SlotModel):
             is_first = keys_before is None and not frames
             iterations = None if is_first else self.config.later_iterations
             frames.append(self.grouping(inputs, slots, iterations))
-            corrected = frames[-1].final.slots
-            slots = self.predictor(corrected).to(corrected.dtype)  # its fused path returns bf16
+            slots = self.predictor(frames[-1].final.slots).to(slots.dtype)
 
         corrected = torch.stack([frame.final.slots for frame in frames], dim=1)
         decoded = self.decoder(corrected.flatten(0, 1), target.flatten(0, 1))

@@ -48,7 +48,7 @@ class SlotCrossAttention(nn.Module):
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.scale = heads, (width // heads) ** -0.5
         self.to_query = nn.Linear(width, width)
         self.to_key = nn.Linear(width, width, bias=False)  # the softmax would cancel a bias
         self.to_value = nn.Linear(width, width)
@@ -61,8 +61,7 @@ class SlotCrossAttention(nn.Module):
     def forward(self, tokens: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
         """Return what was read, [batch, patch, width], and attention [batch, head, slot, patch]."""
         per_head = (self.heads, -1)
-        keys = self.to_key(slots).unflatten(-1, per_head)
-        keys = keys * keys.shape[-1] ** -0.5
+        keys = self.to_key(slots).unflatten(-1, per_head) * self.scale
         values = self.to_value(slots).unflatten(-1, per_head)
 
         query_weight = self.to_query.weight.unflatten(0, per_head)

@@ -4,11 +4,14 @@ A variant is written as on the command line: a recipe's name, and then settings.
 names the exact recipe of each row, so a change here fails a test until `make studies` has been run.
 """
 
+import shlex
+from pathlib import Path
 from typing import NamedTuple
 
 from course_lib.errors import CourseError
 from course_lib.training.recipes import get_recipe
 from course_lib.training.recipes.config import Recipe
+from course_lib.training.recipes.files import dotted, is_toml, read_toml
 
 SEEDS = (0, 1, 2)
 
@@ -20,19 +23,34 @@ class Study(NamedTuple):
     short: dict[str, str]  # short enough for a CPU
     full: dict[str, str] | None = None  # at the paper's size, on the paper's data
     until_plateau: bool = False  # stop at the first variant that adds little perplexity
+    seeds: tuple[int, ...] = SEEDS
 
     def recipes(self, full: bool = False) -> dict[str, Recipe]:
         """Make each variant's recipe."""
         words = {
-            label: text.split()
+            label: shlex.split(text)
             for label, text in ((self.full if full else self.short) or {}).items()
         }
         return {label: get_recipe(name, settings) for label, (name, *settings) in words.items()}
 
 
-def get_study(name: str) -> Study:
-    """Look up a study."""
-    if name not in STUDIES:
+def study_in_file(file: str | Path) -> Study:
+    """Read a recipe's TOML file that also has a table of `variants`, and perhaps a `question`."""
+    base, content = read_toml(file)
+    question, variants = content.pop("question", Path(file).stem), content.pop("variants", None)
+    tables = variants.values() if isinstance(variants, dict) else []
+    if not (tables and all(isinstance(table, dict) for table in tables)):
+        raise CourseError(f"{file} needs a table for each variant, as in [variants.wider]")
+    settings = {label: dotted(content) | dotted(table) for label, table in variants.items()}
+    words = {label: [f"{k}={v}" for k, v in each.items()] for label, each in settings.items()}
+    return Study(str(question), {label: shlex.join([base, *words[label]]) for label in words})
+
+
+def get_study(name: str | Path) -> Study:
+    """Look up a study, or read one from a TOML file."""
+    if is_toml(name):
+        return study_in_file(name)
+    if (name := str(name)) not in STUDIES:
         raise CourseError(f"unknown study {name!r}; there are {', '.join(STUDIES)}")
     return STUDIES[name]
 

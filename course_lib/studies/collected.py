@@ -14,7 +14,16 @@ from course_lib.training.evaluation.records import recorded_scores
 from course_lib.training.monitor import Monitor
 from course_lib.training.recipes import CATALOGUE
 from course_lib.training.recipes.config import Recipe
-from course_lib.training.run_folder import MANIFEST, RESUME, SHIPPED, WEIGHTS, RunFolder
+from course_lib.training.run_folder import (
+    IMPORTED,
+    MANIFEST,
+    RESUME,
+    SHIPPED,
+    START,
+    WEIGHTS,
+    RunFolder,
+    checksum,
+)
 
 RUNS = "runs"  # where the README and the notebooks put runs, so it need not exist yet
 
@@ -27,6 +36,7 @@ class Scored(NamedTuple):
     scores: dict[str, Any]  # as `course evaluate --json` gives them
     other_data: str = ""  # the folder that it was scored on, unless that is its own data
     trained_on: str = ""  # the name of its data's folder, unless it had generated scenes
+    start: str = ""  # names the weights that it began with, unless they were random
 
 
 def experiment(recipe: Recipe) -> Recipe:
@@ -38,7 +48,8 @@ def is_standard(recipe: Recipe, scores: dict[str, Any], other_data: str) -> bool
     """Tell whether these scores are what `course evaluate RUN` gives without options."""
     protocol, masks = scores["protocol"], recipe.evaluation.masks
     in_chunks = protocol.get("unit", "").endswith("chunk")
-    return not other_data and not in_chunks and protocol.get("masks", masks) == masks
+    has_options = other_data or in_chunks or "settings" in protocol
+    return not has_options and protocol.get("masks", masks) == masks
 
 
 def described(recipe: Recipe) -> str:
@@ -65,7 +76,8 @@ class Collected:
         seeds: dict[object, dict[int, Scored]] = defaultdict(dict)
         for run in self.runs:
             protocol = map(run.scores["protocol"].get, ("dataset", "samples", "masks", "unit"))
-            group = seeds[experiment(run.recipe), run.fingerprint, run.other_data, *protocol]
+            scored = (run.other_data, *protocol, str(run.scores["protocol"].get("settings")))
+            group = seeds[experiment(run.recipe), run.fingerprint, run.start, *scored]
             group.setdefault(run.recipe.seed, run)
         return [list(group.values()) for group in seeds.values()]
 
@@ -93,6 +105,7 @@ def find_runs(places: str | Path | Iterable[str | Path]) -> list[RunFolder]:
     for place in [places] if isinstance(places, str | Path) else places:
         folders = folders_named(place)
         manifests = [file for folder in folders for file in sorted(folder.rglob(MANIFEST))]
+        manifests = [file for file in manifests if file.parent.name != START]
         if not manifests and (shipped := RunFolder.find(place)).exists():
             manifests = [shipped.path / MANIFEST]
         if not manifests and not folders and place != RUNS:
@@ -123,7 +136,10 @@ def scores_of(
         except CourseError:
             if not found:  # or else its own data has no labels, and other data has scored it
                 raise
-    return [Scored(recipe, fingerprint, *each, data.name if data else "") for each in found]
+    start = "imported weights" if fingerprint == IMPORTED else ""
+    if earlier := run.start():
+        start = f"a run of {earlier.recipe().name} ({checksum(earlier.weights()):08x})"
+    return [Scored(recipe, fingerprint, *each, data.name if data else "", start) for each in found]
 
 
 def collect_runs(

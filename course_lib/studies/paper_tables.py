@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from course_lib.errors import CourseError
+from course_lib.settings import as_words
 from course_lib.studies.catalogue import STUDIES, backbone
 from course_lib.studies.collected import Collected, Scored, described, experiment, is_standard
 from course_lib.studies.tables import BASELINES, METRICS, STORED, mean_and_spread
@@ -86,7 +87,7 @@ def runs_of(recipe: Recipe, collected: Collected) -> list[Scored]:
     def fits(run: Scored) -> bool:
         protocol = run.scores["protocol"]
         on_its_split = protocol.get("dataset") == dataset and samples in (None, protocol["samples"])
-        standard = is_standard(run.recipe, run.scores, run.other_data)
+        standard = is_standard(run.recipe, run.scores, run.other_data) and not run.start
         return on_its_split and standard and experiment(run.recipe) == experiment(recipe)
 
     return max((group for group in collected.groups() if fits(group[0])), key=len, default=[])
@@ -144,8 +145,11 @@ def all_runs_table(collected: Collected) -> pd.DataFrame:
         split = f"{protocol['samples']:,} {protocol['unit']}s of {protocol['data']}"
         if protocol["masks"] != first.recipe.evaluation.masks:
             split += f", with {protocol['masks'].replace('_', ' ')} masks"
+        if settings := protocol.get("settings"):
+            split += f", with {as_words(settings)}"
         trained_on = f", on {first.trained_on}" if first.trained_on else ""
-        names.append(described(first.recipe) + trained_on)
+        start = f", from {first.start}" if first.start else ""
+        names.append(described(first.recipe) + start + trained_on)
         pairs = (" / ".join(own_cells([baselines[key]], METRICS)) for key in BASELINES)
         rows.append([split, str(len(group)), *own_cells(scores, METRICS), *pairs])
     titles = ["Scored on", "Seeds", *METRICS.values(), *BASELINES.values()]

@@ -79,7 +79,8 @@ class StudyTable:
 
 def table_file(name: str, folder: str | Path = STORED, full: bool = False) -> Path:
     """Name the file of a study's table in a folder."""
-    return Path(folder).expanduser() / (f"{name}-full.csv" if full else f"{name}.csv")
+    stem = Path(name).stem  # a study may be a TOML file
+    return Path(folder).expanduser() / (f"{stem}-full.csv" if full else f"{stem}.csv")
 
 
 def read_study(name: str, folder: str | Path = STORED, full: bool = False) -> StudyTable:

@@ -11,6 +11,7 @@ from .evaluation.scores import (
     code_assignments as code_assignments,
 )
 from .hardware import Hardware as Hardware, keep_freed_memory as keep_freed_memory
+from .importing import import_checkpoint as import_checkpoint
 from .inference import (
     Segmentation as Segmentation,
     label_maps as label_maps,

@@ -119,7 +119,7 @@ def load_weights(model: nn.Module, weights: dict[str, Tensor], file: Path) -> No
     expected = {key: tensor.shape for key, tensor in trained_weights(model).items()}
     if misfits := expected.items() ^ {key: tensor.shape for key, tensor in weights.items()}.items():
         raise CourseError(
-            f"{file} does not fit a {type(model).__name__} with its run's recipe: "
+            f"{file} does not fit a {type(model).__name__} with these settings: "
             f"see {min(misfits)[0]}"
         )
     model.load_state_dict(weights, strict=False)
@@ -134,15 +134,19 @@ def resampled(code: Tensor, side: int) -> Tensor:
 def restore_model(run: RunFolder, recipe: Recipe, hardware: Hardware) -> Model:
     """Load a run's model for its own recipe, or for the same with another input size."""
     weights = run.weights()
-    model = build_model(recipe, hardware, run.build)
-    resized = recipe.model.image_size != run.recipe().model.image_size
+    return with_weights(build_model(recipe, hardware, run.build), weights, run).eval()
+
+
+def with_weights(model: Model, weights: dict[str, Tensor], run: RunFolder) -> Model:
+    """Put a run's weights into a model, whose input may have another size."""
+    resized = model.config.image_size != run.recipe().model.image_size
     # A backbone that has random weights draws other ones at another size.
-    require_same_model(run, model, not resized or getattr(recipe.model.encoder, "pretrained", True))
+    require_same_model(run, model, not resized or getattr(model.config.encoder, "pretrained", True))
     if resized:
         codes = [key for key in weights if key.endswith(".positions")]
-        weights |= {key: resampled(weights[key], model.backbone.side) for key in codes}
+        weights = weights | {key: resampled(weights[key], model.backbone.side) for key in codes}
     load_weights(model, weights, run.path / WEIGHTS)
-    return model.eval()
+    return model
 
 
 def load_model(run: str | Path, device: str | None = None, build: Build | None = None) -> Model:

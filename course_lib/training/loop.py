@@ -21,6 +21,7 @@ from course_lib.extras import PrincipalComponents
 from course_lib.nn import perplexity
 from course_lib.training.diagnosis import diagnose
 from course_lib.training.distributed import launch
+from course_lib.training.fine_tuning import keep_start, starting_point
 from course_lib.training.hardware import Hardware, keep_freed_memory, why_no_gpu
 from course_lib.training.inference import segment
 from course_lib.training.loader import Batch, FeatureLoader
@@ -32,6 +33,7 @@ from course_lib.training.loading import (
     model_record,
     require_same_model,
     trained_weights,
+    with_weights,
 )
 from course_lib.training.monitor import Monitor, Preview, Record, TensorBoardLogger
 from course_lib.training.optimisers import build_optimisers, learning_rate
@@ -90,6 +92,10 @@ class Trainer:
         self.parameters = {names[p]: p for p in scales}
         self.optimisers = build_optimisers(model, scales, recipe.optimiser)
 
+        # At a rate of zero nothing learns, so a codebook that is in use stays as it is too.
+        has_codes = model.quantizer is not None and bool(model.quantizer.filled.any())
+        self.keeps_codes = has_codes and recipe.optimiser.learning_rate == 0
+
         self.objective: nn.Module = Objective(model)
         # A CUDA graph would write each micro-batch's gradients over those of the one before.
         self.cuda_graphs = compile and accumulate == 1 and hardware.device.type == "cuda"
@@ -137,7 +143,7 @@ class Trainer:
             optimiser.step()
 
         # Beside the optimiser, the whole batch's slots fill empty codes, and replace dead ones.
-        if quantizer is not None:
+        if quantizer is not None and not self.keeps_codes:
             hardware.seed(seed ^ 2**62)
             quantizer.update(hardware.distributed.all_gather(torch.cat(all_slots)))
             hardware.distributed.broadcast(quantizer.codebook)  # GPUs round its EMA differently
@@ -203,6 +209,7 @@ def train(
     accumulate: int = 1,
     compile: bool | None = None,
     build: Build | None = None,
+    start: str | Path | None = None,
 ) -> RunFolder:
     """Train `recipe` into the folder `output`, or go on with the run that is there.
 
@@ -211,22 +218,27 @@ def train(
     accumulate: in how many micro-batches each of them takes its share.
     compile: by default, only a long run on CUDA is compiled.
     build: your own model class, which has to be given again whenever the run is loaded.
+    start: a run or a shipped checkpoint, whose weights a new run begins with.
     """
     recipe, monitor = with_own_settings(recipe, build), monitor or Monitor()
     recipe.check()
     if processes != 1:
         job = partial(train, recipe, output, data, device, accumulate=accumulate, compile=compile)
-        return launch(partial(job, build=build), processes, monitor)
+        return launch(partial(job, build=build, start=start), processes, monitor)
     hardware = Hardware.choose(device, recipe.precision).for_this_process()
     distributed, run = hardware.distributed, RunFolder(output, build)
-    monitor = monitor if distributed.is_main else Monitor()
+    recipe, monitor = run.as_begun(recipe), monitor if distributed.is_main else Monitor()
     require_equal_parts(recipe, distributed.world_size, accumulate)
     dataset = dataset_for_run(recipe, data, run, monitor)
-    if device is None and not run.is_finished():
+    is_finished = run.is_finished() and run.step() >= recipe.steps
+    if device is None and not is_finished:
         require_gpu(recipe, hardware)
     run.require_usable(recipe, as_folder(data), dataset)
+    origin = starting_point(run, None if start is None else RunFolder.find(start, build), recipe)
     model = model_for_training(run, recipe, hardware)
-    if run.is_finished():
+    if origin is not None:
+        with_weights(model, origin.weights(), origin)
+    if is_finished:
         monitor.say(f"This run has finished its {recipe.steps:,} steps.")
         return run
     validation = None
@@ -257,6 +269,8 @@ def train(
             state.clear()
             monitor.say(f"Resuming after step {steps_done:,}.")
         if distributed.is_main:
+            if not run.exists():
+                keep_start(run, origin)
             run.write_manifest(recipe, data, dataset, model_record(model))
 
         examples = first_images(recipe, validation or dataset, PREVIEWS)

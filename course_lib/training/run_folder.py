@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from course_lib.data.datasets.file_dataset import (
 from course_lib.data.files import opened_json
 from course_lib.errors import CourseError
 from course_lib.files import atomic_write, writing
-from course_lib.settings import flatten, is_storable, override
+from course_lib.settings import assign, flatten, is_storable, override
 from course_lib.training.monitor import Record
 from course_lib.training.recipes.config import DEFAULTS, Recipe, with_own_settings
 
@@ -37,8 +38,10 @@ SCORES = "scores.json"
 TRAINED_ON = "coco_ids.txt"
 DATA_FILES = "data_files.json"
 IMAGE_HASHES = "image_hashes.safetensors"
+START = ".start"
 LOCK = ".lock"
 SHIPPED = Path(__file__).parents[1] / "checkpoints"
+IMPORTED = "imported"  # in place of a fingerprint
 OPTIMISER = "optimiser."  # starts the names of the optimiser's tensors in RESUME
 
 
@@ -75,6 +78,15 @@ class RunFolder:
     def exists(self) -> bool:
         """Whether the folder holds a run."""
         return (self.path / MANIFEST).is_file()
+
+    def is_empty(self) -> bool:
+        """Whether nothing is there yet, but for hidden files."""
+        return not self.path.is_file() and all(f.name.startswith(".") for f in self.path.glob("*"))
+
+    def start(self) -> "RunFolder | None":
+        """Open its copy of the run whose weights it began with, if it began with any."""
+        start = RunFolder(self.path / START, self.build)
+        return start if self.exists() and start.exists() else None
 
     def manifest(self) -> dict[str, Any]:
         """Read `run.json`. Format 1 records no model, and no name of a dataset object."""
@@ -131,11 +143,28 @@ class RunFolder:
         folder = self.manifest()["data"]
         return None if folder is None else Path(folder)
 
+    def own_data(self) -> Path | None:
+        """Find its data again: a folder, or `None` for generated scenes. Or say why it can't."""
+        if name := self.manifest()["dataset"]:
+            raise CourseError(f"{self.path} can't open its own data ({name}); give a dataset")
+        if (folder := self.data()) is not None and not folder.exists():
+            raise CourseError(
+                f"{self.path} was trained on data that is not here ({folder}); give a dataset"
+            )
+        return folder
+
     def differences(self, recipe: Recipe) -> list[str]:
         """List the settings in which its recipe differs. Whether features are cached may."""
         stored, asked = flatten(self.recipe()), flatten(recipe)
         changed = [key for key in asked if stored.get(key, asked[key]) != asked[key]]
         return [f"{k} is {stored[k]}, not {asked[k]}" for k in changed if k != "data.cache"]
+
+    def as_begun(self, recipe: Recipe) -> Recipe:
+        """Keep a run of format 1 on its own attention scale, which was no setting then."""
+        key = "model.as_released"
+        if self.exists() and recipe.medium == "video" and key not in self.manifest()["recipe"]:
+            return assign(recipe, {key: False})
+        return recipe
 
     def require_usable(self, recipe: Recipe, data: Path | None, dataset: Dataset) -> None:
         """Refuse to train into anything but an empty folder, or a run of this recipe and data."""
@@ -146,9 +175,12 @@ class RunFolder:
                 "opened again. Give `build` a model class whose `config_class` has them."
             )
         if not self.exists():
-            if self.path.is_file() or any(not f.name.startswith(".") for f in self.path.glob("*")):
+            if not self.is_empty():
                 raise CourseError(f"{self.path} exists and is not a run; choose another output")
             return
+        own_steps = self.recipe().steps
+        if recipe.steps > own_steps and self.is_finished():  # it may be given more
+            recipe = replace(recipe, steps=own_steps)
         if changes := self.differences(recipe):
             raise CourseError(
                 f"{self.path} holds a run with other settings ({'; '.join(changes[:3])}); "
@@ -212,24 +244,40 @@ class RunFolder:
     ) -> None:
         """Store the recipe, and what identifies the model and the data. data: as it was given."""
         folder = as_folder(data)
+        name = None if folder or data is None else dataset.name
+        path = None if folder is None else str(folder.resolve())
+        self._write_json(recipe, model, path, name, dataset.fingerprint)
+        if folder and isinstance(dataset, FileDataset):
+            listed = json.dumps(dataset.file_list(folder), indent=0)
+            atomic_write(self.path / DATA_FILES, listed.encode())
+        is_hashed = isinstance(dataset, ImageFiles) or name
+        if is_hashed and isinstance(dataset, ImageDataset) and self.image_hashes() is None:
+            self.write_image_hashes(dataset)
+        if isinstance(dataset, ImageFiles) and (ids := sorted(dataset.coco_ids)):
+            atomic_write(self.path / TRAINED_ON, "".join(f"{number}\n" for number in ids).encode())
+
+    def write_imported_manifest(self, recipe: Recipe, file: Path, model: ModelRecord) -> None:
+        """Store the recipe of weights that were trained elsewhere, on data that is not known."""
+        self._write_json(recipe, model, None, f"that of {file.name}", IMPORTED)
+
+    def _write_json(
+        self,
+        recipe: Recipe,
+        model: ModelRecord,
+        data: str | None,
+        name: str | None,
+        fingerprint: str,
+    ) -> None:
         manifest = {
             "format": FORMAT,
             "medium": recipe.medium,
             "recipe": flatten(recipe),
             "model": model._asdict(),
-            "data": None if folder is None else str(folder.resolve()),
-            "dataset": None if folder or data is None else dataset.name,
-            "data_fingerprint": dataset.fingerprint,
+            "data": data,
+            "dataset": name,
+            "data_fingerprint": fingerprint,
         }
         atomic_write(self.path / MANIFEST, json.dumps(manifest, indent=2).encode())
-        if folder and isinstance(dataset, FileDataset):
-            listed = json.dumps(dataset.file_list(folder), indent=0)
-            atomic_write(self.path / DATA_FILES, listed.encode())
-        is_hashed = isinstance(dataset, ImageFiles) or manifest["dataset"]
-        if is_hashed and isinstance(dataset, ImageDataset) and self.image_hashes() is None:
-            self.write_image_hashes(dataset)
-        if isinstance(dataset, ImageFiles) and (ids := sorted(dataset.coco_ids)):
-            atomic_write(self.path / TRAINED_ON, "".join(f"{number}\n" for number in ids).encode())
 
     def save(self, name: str, step: int, tensors: dict[str, Tensor]) -> None:
         """Write tensors to the file `name`, with their step and their checksum."""
@@ -269,7 +317,10 @@ class RunFolder:
         if steps_done := self.step(RESUME):
             return steps_done, self.load(RESUME)
         if self.step(WEIGHTS):
-            raise CourseError(f"{self.path} has weights but no {RESUME}, so it can't be resumed")
+            raise CourseError(
+                f"{self.path} has weights but no {RESUME}, so it can't be resumed. A new run can "
+                f"start from it: course train {self.path} --out NEW"
+            )
         return 0, {}
 
     def load(self, name: str) -> dict[str, Tensor]:

@@ -98,6 +98,17 @@ def validation_dataset(
     return opener(folder, read_options(recipe, monitor))
 
 
+def scored_dataset(
+    recipe: Recipe, data: Data, monitor: Monitor | None = None
+) -> LabelledImageDataset | LabelledVideoDataset | None:
+    """Open the `validation_dataset`, which for an image model may also be one of videos."""
+    if recipe.medium == "image" and isinstance(data, LabelledVideoDataset):
+        return data
+    if recipe.medium == "image" and (folder := as_folder(data)) and layouts.is_of_videos(folder):
+        return layouts.open_validation_videos(folder, read_options(recipe, monitor))
+    return validation_dataset(recipe, data, monitor)
+
+
 def usable_validation(
     recipe: Recipe, data: Data, monitor: Monitor, check: bool = False
 ) -> LabelledImageDataset | LabelledVideoDataset | None:

@@ -1,6 +1,7 @@
 """What a run has trained on: the same data when it resumes, and never the data that scores it."""
 
 from contextlib import suppress
+from operator import or_
 from typing import Any, TypeVar
 
 from course_lib.data.dataset import (
@@ -83,11 +84,13 @@ def were_trained_on(dataset: Dataset, run: RunFolder) -> list[bool]:
 
 
 def without_trained_on(dataset: AnyDataset, run: RunFolder, own_data: bool) -> AnyDataset:
-    """Leave out the samples that the run trained on, and record their number in the protocol.
+    """Leave out the samples that the run or its start trained on, and count them in the protocol.
 
     If the run's own data, or any videos, hold nothing else, all is scored and the protocol says so.
     """
-    trained_on = were_trained_on(dataset, run)
+    trained_on, start = were_trained_on(dataset, run), run
+    while (earlier := start.start()) is not None:
+        trained_on = list(map(or_, trained_on, were_trained_on(dataset, start := earlier)))
     if not any(trained_on):
         return dataset
     if not all(trained_on):

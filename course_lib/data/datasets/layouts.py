@@ -223,6 +223,11 @@ def is_published(path: Path) -> bool:
     return any(layout.recognise(path) for layout in (*IMAGES, *VIDEOS))
 
 
+def is_of_videos(path: Path) -> bool:
+    """Return whether a folder is a published dataset that can be read only as videos."""
+    return is_published(path) and not any(layout.recognise(path) for layout in IMAGES)
+
+
 def open_as_first_release(folder: Path, options: ReadOptions, medium: str) -> ImageFiles | Videos:
     """Return what release 0.1.0 trained on in this folder, so that its runs can be resumed."""
     name = folder.resolve().name

@@ -9,8 +9,7 @@ from course_lib.data.dataset import LabelledImageDataset, as_folder
 from course_lib.errors import CourseError
 from course_lib.files import atomic_write
 from course_lib.models.image import ImageModel
-from course_lib.models.video import VideoModel
-from course_lib.settings import override
+from course_lib.settings import Overrides, changed_settings, override
 from course_lib.training.distributed import launch
 from course_lib.training.evaluation.records import record_scores
 from course_lib.training.evaluation.scores import Evaluation
@@ -19,10 +18,25 @@ from course_lib.training.hardware import Hardware
 from course_lib.training.inference import BackboneCache
 from course_lib.training.loading import Build, restore_model
 from course_lib.training.monitor import Monitor
-from course_lib.training.recipes.config import ImageRecipe, Masks, after_training
+from course_lib.training.recipes.config import ImageRecipe, Masks, Recipe, after_training
 from course_lib.training.run_folder import SCORES, RunFolder
-from course_lib.training.sources import Data, validation_dataset
+from course_lib.training.sources import Data, scored_dataset
 from course_lib.training.trained_on import without_trained_on
+
+SCORING_KEYS = (
+    *("model.", "evaluation.", "precision", "data.antialias", "data.camera_motion"),
+    *("data.scenes", "data.scene_frames", "data.validation_scenes"),
+)
+
+
+def with_overrides(recipe: Recipe, overrides: Overrides) -> tuple[Recipe, dict[str, Any]]:
+    """Change a run's recipe for scoring, and list what has changed."""
+    asked = override(recipe, overrides)
+    changes = changed_settings(asked, recipe)
+    if idle := [key for key in changes if not key.startswith(SCORING_KEYS)]:
+        raise CourseError(f"{idle[0]} is a setting of training, and changes no score")
+    asked.check()
+    return asked, changes
 
 
 def evaluate(
@@ -36,29 +50,27 @@ def evaluate(
     *,
     processes: int = 1,
     build: Build | None = None,
+    overrides: Overrides = (),
 ) -> Evaluation:
     """Score a run beside a grid and k-means.
 
     data: a folder, whose validation split is scored, or a dataset object; by default the run's own.
     chunk_frames: score videos in independent chunks of this many frames, and not whole.
     build: the model class that the run was trained with, if that was your own.
+    overrides: settings to score it with, such as "model.slots.count=9".
     """
     folder, monitor = RunFolder.find(run, build), monitor or Monitor()
-    recipe, step = after_training(folder.recipe()), folder.step()
+    asked, changes = with_overrides(folder.recipe(), overrides)
+    recipe, step = after_training(asked), folder.step()
     if processes != 1:
         job = partial(evaluate, run, data, masks, device, chunk_frames=chunk_frames, build=build)
-        return launch(job, processes, monitor)
+        return launch(partial(job, overrides=changes), processes, monitor)
     # A run that was trained in bf16 is still scored at a usable speed on a CPU without it.
     precision = "fp32" if recipe.precision == "fp32" else "auto"
     hardware = Hardware.choose(device, precision).for_this_process()
     monitor = monitor if hardware.distributed.is_main else Monitor()
-    if data is None and (name := folder.manifest()["dataset"]):
-        raise CourseError(
-            f"{run} was trained on a dataset object ({name}); give data to score it on"
-        )
-    if data is None and (data := folder.data()) is not None and not data.exists():
-        raise CourseError(f"{run} was trained on data that is not here ({data}); give a dataset")
-    dataset = validation_dataset(recipe, data, monitor)
+    data = folder.own_data() if data is None else data
+    dataset = scored_dataset(recipe, data, monitor)
     if dataset is None:
         example = "DAVIS" if recipe.medium == "video" else "COCO"
         name = as_folder(data) or type(data).__name__
@@ -71,8 +83,8 @@ def evaluate(
     masks = masks or recipe.evaluation.masks
     if masks not in ("decoder", "slot_attention"):
         raise CourseError(f"masks must be decoder or slot_attention, not {masks!r}")
-    if chunk_frames is not None and (recipe.medium != "video" or chunk_frames < 1):
-        raise CourseError("chunks are for a video model, and have 1 frame or more")
+    if chunk_frames is not None and (isinstance(dataset, LabelledImageDataset) or chunk_frames < 1):
+        raise CourseError("chunks are for videos, and have 1 frame or more")
     recipe = override(recipe, {"evaluation.masks": masks})
     model = restore_model(folder, recipe, hardware)
 
@@ -80,7 +92,6 @@ def evaluate(
         assert isinstance(model, ImageModel) and isinstance(recipe, ImageRecipe)
         accumulated = score_images(model, recipe, dataset, hardware, monitor, cache)
     else:
-        assert isinstance(model, VideoModel)
         accumulated = score_videos(model, recipe, dataset, hardware, monitor, chunk_frames, cache)
 
     starts = accumulated.protocol.get("starts", 1)
@@ -100,6 +111,7 @@ def evaluate(
         **dataset.protocol,
         **accumulated.protocol,
         "precision": "bf16" if hardware.bf16 else "fp32",
+        **({"settings": changes} if changes else {}),
     }
     means = {name: accumulator.means() for name, accumulator in accumulated.methods.items()}
     result = Evaluation(
@@ -119,7 +131,7 @@ def stored_scores(
     processes: int = 1,
 ) -> dict[str, Any]:
     """Score a finished run on its own data once, and keep the scores in its folder."""
-    if not (run.path / SCORES).exists():
+    if not (run.path / SCORES).exists() or run.scores()["step"] != run.step():
         result = evaluate(
             run.path, None, None, device, monitor, None, cache, processes=processes, build=run.build
         )

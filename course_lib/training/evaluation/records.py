@@ -37,6 +37,7 @@ def record_scores(
         return
     record = {"other_data": other_data(run, data), "scores": scores}
     way = [scores["protocol"].get(key) for key in ("masks", "unit")]
+    way += [scores["protocol"]["settings"]] if "settings" in scores["protocol"] else []
     name = hashlib.sha256(json.dumps([record["other_data"], *way]).encode()).hexdigest()[:10]
     with suppress(CourseError, OSError):
         (run.path / RECORDS).mkdir(exist_ok=True)

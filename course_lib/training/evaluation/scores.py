@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from torch import Tensor
 
 from course_lib.metrics import table_fg_ari, table_iou, table_mbo, table_miou
+from course_lib.settings import as_words
 from course_lib.training.distributed import Distributed
 
 if TYPE_CHECKING:
@@ -159,6 +160,8 @@ class Evaluation:
             f"{protocol['samples_without_objects']:,} without objects are left out."
         ]
         notes += [note.format(protocol[key]) for key, note in NOTES.items() if protocol.get(key)]
+        if settings := protocol.get("settings"):
+            notes.append(f"It is scored with {as_words(settings)}.")
         if protocol.get("starts", 1) > 1:
             notes.append(f"Each is scored from {protocol['starts']} random starts.")
         if self.code_assignments:

@@ -13,12 +13,12 @@ from course_lib.errors import CourseError
 from course_lib.extras.edges import follow_edges
 from course_lib.metrics import contingency_tables
 from course_lib.models.image import ImageModel
-from course_lib.models.video import VideoModel
 from course_lib.training.evaluation.baselines import feature_clusters, grid_masks
 from course_lib.training.evaluation.scores import MetricAccumulator, SplitMetrics, code_assignments
 from course_lib.training.hardware import Hardware
 from course_lib.training.inference import BackboneCache, label_maps, segment, segment_frames
 from course_lib.training.loader import ENCODING_BATCH, SequentialBatches
+from course_lib.training.loading import Model
 from course_lib.training.monitor import Monitor
 from course_lib.training.recipes.config import ImageRecipe, Recipe
 from course_lib.training.sources import plain_frames, plain_views
@@ -96,7 +96,7 @@ def add_video(accumulator: MetricAccumulator, predicted: Tensor, true: Tensor) -
 
 
 def video_maps(
-    model: VideoModel,
+    model: Model,
     recipe: Recipe,
     frames: list[Tensor],
     hardware: Hardware,
@@ -119,7 +119,7 @@ def video_maps(
 
 
 def score_videos(
-    model: VideoModel,
+    model: Model,
     recipe: Recipe,
     dataset: LabelledVideoDataset,
     hardware: Hardware,

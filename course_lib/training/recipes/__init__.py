@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import NamedTuple
 
 from course_lib.errors import CourseError
@@ -31,6 +32,7 @@ from course_lib.training.recipes.config import (
     VideoRecipe,
     with_own_settings,
 )
+from course_lib.training.recipes.files import dotted, is_toml, read_toml
 from course_lib.training.recipes.mini import DINOSAUR_MINI, SLOTS_MINI, TOPDOWN_MINI, VIDEOSAUR_MINI
 from course_lib.training.recipes.papers import PAPER_RECIPES, describe
 
@@ -198,15 +200,17 @@ CATALOGUE = {
 }
 
 
-def get_recipe(name: str, overrides: Overrides = (), build: object = None) -> Recipe:
-    """Look up a recipe, and change some of its settings, such as `{"steps": 100}`.
+def get_recipe(name: str | Path, overrides: Overrides = (), build: object = None) -> Recipe:
+    """Look up a recipe or read a TOML file, and change some settings, such as `{"steps": 100}`.
 
     build: a model class with settings of its own, which the recipe then has too.
     """
+    name, in_file = read_toml(name) if is_toml(name) else (str(name), {})
     if name not in CATALOGUE:
         close = get_close_matches(name, CATALOGUE, n=1)
         hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(CATALOGUE)}"
         raise CourseError(f"unknown recipe {name!r}; {hint}")
-    recipe = override(with_own_settings(CATALOGUE[name].recipe, build), overrides)
+    recipe = with_own_settings(CATALOGUE[name].recipe, build)
+    recipe = override(override(recipe, dotted(in_file)), overrides)
     recipe.check()
     return recipe

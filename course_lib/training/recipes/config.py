@@ -166,6 +166,8 @@ class VideoRecipe(RunConfig):
                 f"a clip of {frames} (data.clip_frames) has no two frames that are "
                 f"{goals.offset} apart (model.objectives.offset)"
             )
+        if model.as_released and model.predictor and model.predictor.start_neutral:
+            raise CourseError("model.predictor.start_neutral needs model.as_released=false")
         decoder = model.decoder if isinstance(model.decoder, MixerDecoderConfig) else None
         for key, part in (("predictor", model.predictor), ("decoder", decoder)):
             if part is not None and model.slots.width % part.heads:

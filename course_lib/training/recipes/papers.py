@@ -75,6 +75,7 @@ VIDEOSAUR_YTVIS = VideoRecipe(
     name="videosaur-ytvis",
     steps=100_000,
     data=VideoDataConfig(crop="random", flip=True, antialias=False),
+    model=VideoModelConfig(as_released=True),
     optimiser=OptimiserConfig(batch_size=128, warmup_steps=2500, half_life=97_500, clip_norm=0.05),
     evaluation=EvaluationConfig(mask_size=224),
 )
@@ -87,7 +88,8 @@ def videosaur_movi(letter: str, slots: int) -> VideoRecipe:
         VIDEOSAUR_YTVIS,
         name=f"videosaur-movi-{letter}",
         data=replace(VIDEOSAUR_YTVIS.data, crop="centre", cache=False),  # it would take 1.1 TB
-        model=VideoModelConfig(
+        model=replace(
+            ytvis,
             encoder=replace(ytvis.encoder, name="vit_base_patch8_224.dino"),
             slots=replace(ytvis.slots, count=slots, width=128, initial_scale=128**-0.5),
             decoder=MixerDecoderConfig(blocks=2, layers=4),
