@@ -293,6 +293,23 @@ def recipes(
 
 
 @app.command()
+def cache(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Or their first letters. Else all.")
+    ] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Remove them.")] = False,
+) -> None:
+    """List or clear the cached features and unpacked datasets."""
+    from course_lib.data import cache_contents
+    from course_lib.files import course_cache
+
+    entries = cache_contents.chosen_entries(names or [])
+    print(f"In {course_cache()}:" if entries else f"Nothing is cached in {course_cache()}.")
+    for line in cache_contents.clear(entries) if clear else entries:
+        print(line)
+
+
+@app.command()
 def start() -> None:
     """Copy the assignments to my_work/, or update your copies there. Your answers are kept."""
     from course_lib.grading import copies

@@ -5,12 +5,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import given, strategies as st
 from PIL import Image
 from support import Recorder, tiny_vit
 
 from course_lib.data.cache import FeatureCache, cache_folder, cache_key
+from course_lib.data.cache_contents import chosen_entries, clear
 from course_lib.data.datasets.layouts import open_train
+from course_lib.data.datasets.records import unpack_once, unpacked_folder
 from course_lib.data.transforms import TransformedImages
 from course_lib.errors import CourseError
 from course_lib.nn.backbone import FrozenViT
@@ -44,6 +47,43 @@ def test_a_second_run_never_calls_the_backbone(photos, backbone):
     again = loader(photos, backbone, seed=1)
     assert len(list(again.batches(range(3)))) == 3
     assert "Reading" in again.monitor.text
+
+
+def test_adding_a_photo_encodes_that_photo_only(photos, backbone):
+    loader(photos, backbone)
+    Image.new("RGB", (50, 60), "red").save(photos / "45.png")
+    counts = []
+    with backbone.register_forward_hook(lambda _, images, __: counts.append(len(images[0]))):
+        cached = loader(photos, backbone)
+    assert sum(counts) == 2  # it, and its mirror image
+    direct = loader(photos, backbone, data__cache=False)
+    torch.testing.assert_close(
+        list(cached.batches(range(7))), list(direct.batches(range(7))), rtol=1e-3, atol=1e-4
+    )
+
+
+def test_another_backbone_copies_nothing(photos, backbone):
+    first = loader(photos, backbone).cache.read(np.arange(20))
+    backbone.vit.blocks[-1].mlp.fc2.bias += 1
+    second = loader(photos, backbone).cache.read(np.arange(20))
+    torch.testing.assert_close(second, first + 1, rtol=0, atol=0.01)
+
+
+def test_clearing_spares_other_files_and_what_is_being_written(photos, backbone):
+    first, second = loader(photos, backbone), loader(photos, FrozenViT("test_vit2", 48, False))
+    (cache_folder() / "notes.json").write_text("mine")
+    unpack_once(unpacked_folder("a" * 24 + "-clevr6"), lambda folder: (folder / "0.png").write_text("x"))
+    entries = chosen_entries([])
+    assert len(entries) == 3 and "features of photos, 20 x 9 x 64" in str(entries[0])
+    assert chosen_entries([entries[0].name[:8]]) == entries[:1]
+    with FileLock(second.cache.path.with_suffix(".lock")):
+        assert sum(line.startswith("Kept") for line in clear(entries)) == 1
+    assert [entry.name for entry in chosen_entries([])] == [second.cache.path.stem]
+    assert (cache_folder() / "notes.json").exists()
+    with pytest.raises(CourseError, match="was removed"):
+        next(first.batches([0]))
+    with pytest.raises(CourseError, match="nothing named"):
+        chosen_entries(["typo"])
 
 
 def test_the_key_follows_data_preprocessing_weights_and_precision(photos, backbone):

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 from tqdm import tqdm
 
-from course_lib.data.cache import FeatureCache, cache_key
+from course_lib.data.cache import EncodedViews, FeatureCache, cache_key
 from course_lib.data.dataset import FlowVideoDataset
 from course_lib.data.transforms import Sample, SampleIndex, TransformedClips, TransformedImages
 from course_lib.errors import CourseError
@@ -136,6 +136,7 @@ class FeatureLoader:
             self.widths["keys"] = backbone.width
             self.widths |= {"flow": 2} if isinstance(views.dataset, FlowVideoDataset) else {}
             self.rows_per_step *= views.length
+        self.settings = f"{hardware} {version('timm')} {self.widths}"
         self.stream = torch.cuda.Stream(hardware.device) if hardware.device.type == "cuda" else None
         self.cache, is_main = self.choose_cache(), hardware.distributed.is_main
         if is_main and not (self.cache and self.cache.is_complete()):
@@ -156,9 +157,8 @@ class FeatureLoader:
         elif self.recipe.steps * self.rows_per_step <= rows:
             reason = "this run sees no view twice"
         else:
-            settings = f"{self.hardware} {version('timm')} {self.widths}"
             shape = (rows, self.backbone.side**2, sum(self.widths.values()))
-            cache = FeatureCache(cache_key(self.views, self.backbone, settings), shape)
+            cache = FeatureCache(cache_key(self.views, self.backbone, self.settings), shape)
             size = tqdm.format_sizeof(cache.size, "B")
             if cache.size > cache_limit():
                 reason = f"a cache of {size} would be over the limit (see COURSE_CACHE_GB)"
@@ -173,14 +173,22 @@ class FeatureLoader:
 
     def encode_from(self, first: int) -> Iterator[Tensor]:
         """Yield the cache's rows, from row `first` on."""
-        rows = self.views.row_count
+        assert self.cache is not None
+        rows, encoded = self.views.row_count, EncodedViews(self.cache, self.backbone, self.settings)
         if self.hardware.device.type == "cpu":
             keep_freed_memory()
         with self.monitor.progress("Encoding", first, rows, "view") as advance:
-            samples = self.load(SequentialBatches(self.views), range(first, rows, ENCODING_BATCH))
-            for batch in map(self.to_batch, samples):
-                yield torch.cat([batch[name] for name in self.widths], dim=-1)
-                advance(len(batch["features"]))
+            starts = range(first, rows, ENCODING_BATCH)
+            samples = self.load(SequentialBatches(self.views), starts)
+            for start, views in zip(starts, samples, strict=True):
+                yield encoded.rows(start, views, self.to_rows)
+                advance(len(views["images"]))
+        encoded.write_index(self.views.dataset.name)
+
+    def to_rows(self, views: Sample) -> Tensor:
+        """Encode views as rows of the cache."""
+        batch = self.to_batch(views)
+        return torch.cat([batch[name] for name in self.widths], dim=-1)
 
     def batches(self, steps: Sequence[int], whole: bool = False) -> Iterator[Batch]:
         """Yield this process's share of each step, or the `whole` of it, on the device."""
