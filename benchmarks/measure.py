@@ -14,7 +14,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from course_lib.training.hardware import Hardware
+from course_lib.training.hardware import DTYPES, Hardware
 
 
 @contextmanager
@@ -63,7 +63,7 @@ def peak_gigabytes(device: torch.device) -> float:
 def matrix_rate(hardware: Hardware) -> float:
     """FLOPs a second in one large product, which no step can beat."""
     side = 2048 if hardware.device.type == "cpu" else 8192
-    dtype = torch.bfloat16 if hardware.bf16 else torch.float32
+    dtype = DTYPES[hardware.precision]
     matrix = torch.randn(side, side, dtype=dtype, device=hardware.device)
     return (
         2 * side**3 / min(seconds_of(lambda: matrix @ matrix.T, hardware.device) for _ in range(6))

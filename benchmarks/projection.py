@@ -155,7 +155,10 @@ class Projection:
             }
             del timed, trainer
             plain = fitting(
-                assign(recipe, {"data.cache": False}), replace(hardware, bf16=False), rounds, False
+                assign(recipe, {"data.cache": False}),
+                replace(hardware, precision="fp32"),
+                rounds,
+                False,
             )
         return result | {
             "baseline_step_seconds": plain.step_seconds,

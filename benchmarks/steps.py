@@ -73,8 +73,8 @@ class StepBenchmark:
             # First and alone, because the peak is that of everything so far.
             alone = run_alone(whole, default) if self.whole_batch else {}
             contenders = {"baseline": plain_step(recipe, fp32), "fp32": library_step(recipe, fp32)}
-            if default.bf16:
-                contenders["bf16"] = library_step(recipe, default)
+            if default.precision != "fp32":
+                contenders[default.precision] = library_step(recipe, default)
             seconds = race(contenders, rounds, default.device)
             contenders.clear()
             flops = flops_of(library_step(assign(recipe, {"steps": 100}), fp32))  # not compiled
@@ -83,7 +83,7 @@ class StepBenchmark:
             "hardware": f"{default}, {torch.get_num_threads()} threads, torch {torch.__version__}",
             "batch_size": recipe.optimiser.batch_size,
             **{f"{name}_seconds": value for name, value in seconds.items()},
-            "speedup": seconds["baseline"] / seconds["bf16" if default.bf16 else "fp32"],
+            "speedup": seconds["baseline"] / seconds[default.precision],
             "speedup_equal_precision": seconds["baseline"] / seconds["fp32"],
             "arithmetic_limit": seconds["baseline"] * matrix_rate(default) / flops,
             "arithmetic_limit_equal_precision": seconds["baseline"] * matrix_rate(fp32) / flops,

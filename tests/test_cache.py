@@ -72,7 +72,9 @@ def test_another_backbone_copies_nothing(photos, backbone):
 def test_clearing_spares_other_files_and_what_is_being_written(photos, backbone):
     first, second = loader(photos, backbone), loader(photos, FrozenViT("test_vit2", 48, False))
     (cache_folder() / "notes.json").write_text("mine")
-    unpack_once(unpacked_folder("a" * 24 + "-clevr6"), lambda folder: (folder / "0.png").write_text("x"))
+    unpack_once(
+        unpacked_folder("a" * 24 + "-clevr6"), lambda folder: (folder / "0.png").write_text("x")
+    )
     entries = chosen_entries([])
     assert len(entries) == 3 and "features of photos, 20 x 9 x 64" in str(entries[0])
     assert chosen_entries([entries[0].name[:8]]) == entries[:1]

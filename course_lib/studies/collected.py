@@ -15,6 +15,7 @@ from course_lib.training.monitor import Monitor
 from course_lib.training.recipes import CATALOGUE
 from course_lib.training.recipes.config import Recipe
 from course_lib.training.run_folder import (
+    BEST,
     IMPORTED,
     MANIFEST,
     RESUME,
@@ -99,13 +100,18 @@ def find_run(name: str | Path) -> Path:
     return next(runs, RunFolder.find(name).path)
 
 
+def is_inner_copy(folder: Path) -> bool:
+    """Tell whether a folder holds a run's start or its best weights, and is no run of its own."""
+    return folder.name in (START, BEST) and RunFolder(folder.parent).exists()
+
+
 def find_runs(places: str | Path | Iterable[str | Path]) -> list[RunFolder]:
     """Find every run in some places: runs, shipped checkpoints, or folders at any depth."""
     found = []
     for place in [places] if isinstance(places, str | Path) else places:
         folders = folders_named(place)
         manifests = [file for folder in folders for file in sorted(folder.rglob(MANIFEST))]
-        manifests = [file for file in manifests if file.parent.name != START]
+        manifests = [file for file in manifests if not is_inner_copy(file.parent)]
         if not manifests and (shipped := RunFolder.find(place)).exists():
             manifests = [shipped.path / MANIFEST]
         if not manifests and not folders and place != RUNS:

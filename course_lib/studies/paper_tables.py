@@ -9,8 +9,8 @@ from course_lib.errors import CourseError
 from course_lib.settings import as_words
 from course_lib.studies.catalogue import STUDIES, backbone
 from course_lib.studies.collected import Collected, Scored, described, experiment, is_standard
-from course_lib.studies.tables import BASELINES, METRICS, STORED, mean_and_spread
-from course_lib.training.evaluation.scores import COLUMNS
+from course_lib.studies.tables import METRICS, STORED, mean_and_spread
+from course_lib.training.evaluation.scores import BASELINES, COLUMNS
 from course_lib.training.recipes import get_recipe
 from course_lib.training.recipes.config import Recipe
 from course_lib.training.recipes.papers import DATASETS, dataset_of

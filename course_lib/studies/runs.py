@@ -12,8 +12,9 @@ import pandas as pd
 from course_lib.errors import CourseError
 from course_lib.settings import Overrides, changed_settings, override
 from course_lib.studies.catalogue import get_study
-from course_lib.studies.tables import BASELINES, METRICS, StudyTable, table_file
+from course_lib.studies.tables import METRICS, StudyTable, table_file
 from course_lib.training.evaluation import stored_scores
+from course_lib.training.evaluation.scores import BASELINES
 from course_lib.training.inference import BackboneCache
 from course_lib.training.loop import train
 from course_lib.training.monitor import Monitor

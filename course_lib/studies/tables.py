@@ -13,7 +13,6 @@ from course_lib.studies.catalogue import get_study
 
 STORED = Path(__file__).parents[1] / "tables"
 METRICS = {"fg_ari": "FG-ARI", "mbo": "mBO"}
-BASELINES = {"kmeans": "k-means", "grid": "grid"}
 
 
 def mean_and_spread(values: Iterable[float], digits: int = 1) -> str:

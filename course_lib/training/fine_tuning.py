@@ -6,8 +6,10 @@ can resume when the other run is gone, and is never scored on images that either
 
 import shutil
 
+from torch import Tensor
+
 from course_lib.errors import CourseError
-from course_lib.files import writing
+from course_lib.files import atomic_write, writing
 from course_lib.training.recipes.config import Recipe
 from course_lib.training.run_folder import (
     DATA_FILES,
@@ -41,12 +43,17 @@ def keep_start(run: RunFolder, start: RunFolder | None) -> None:
     """Copy any start's weights and its record of training data into a new run."""
     copy = RunFolder(run.path / START)
     shutil.rmtree(copy.path, ignore_errors=True)  # left by a run that stopped before its manifest
-    if start is None:
-        return
+    if start is not None:
+        copy_run(start, copy, start.step(), start.weights())
+
+
+def copy_run(run: RunFolder, copy: RunFolder, step: int, weights: dict[str, Tensor]) -> None:
+    """Store some weights of a run in another folder, with its recipe and its record of data."""
     with writing(copy.path):
-        copy.path.mkdir()
-        for name in (MANIFEST, DATA_FILES, IMAGE_HASHES, TRAINED_ON):
-            if (start.path / name).exists():
-                shutil.copyfile(start.path / name, copy.path / name)
-    copy.save(WEIGHTS, start.step(), start.weights())
-    keep_start(copy, start.start())
+        copy.path.mkdir(exist_ok=True)
+        if not copy.exists():
+            keep_start(copy, run.start())
+        for name in (DATA_FILES, IMAGE_HASHES, TRAINED_ON, MANIFEST):
+            if (run.path / name).exists():
+                atomic_write(copy.path / name, (run.path / name).read_bytes())
+    copy.save(WEIGHTS, step, weights)

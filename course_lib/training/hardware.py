@@ -13,6 +13,7 @@ from course_lib.threads import cores
 from course_lib.training.distributed import Distributed, init_distributed
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 
 def keep_freed_memory() -> None:
@@ -36,6 +37,14 @@ def has_fast_bf16(device: torch.device) -> bool:
     return False
 
 
+def fast_precision(device: torch.device) -> str:
+    """Choose bf16 where it is fast, and else fp16 on a GPU with tensor cores, such as the T4."""
+    if has_fast_bf16(device):
+        return "bf16"
+    has_tensor_cores = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] == 7
+    return "fp16" if has_tensor_cores else "fp32"
+
+
 def why_no_gpu() -> str:
     """Say why torch sees no CUDA GPU, in torch's own words where it has any."""
     if not torch.backends.cuda.is_built():
@@ -52,7 +61,7 @@ class Hardware:
     """A device, the precision to compute in on it, and the processes that share the work."""
 
     device: torch.device
-    bf16: bool
+    precision: str  # one of DTYPES
     distributed: Distributed = field(default_factory=Distributed)
 
     @classmethod
@@ -66,16 +75,21 @@ class Hardware:
         if device is not None and device not in available:
             raise CourseError(f"no device {device!r} here; there is {', '.join(available)}")
         chosen = torch.device(device or available[0])
-        return cls(chosen, has_fast_bf16(chosen) if precision == "auto" else precision == "bf16")
+        return cls(chosen, fast_precision(chosen) if precision == "auto" else precision)
 
     def for_this_process(self) -> "Hardware":
         """Under torchrun, join the other processes and take one device. All must call this."""
         distributed, device = init_distributed(self.device)
-        return Hardware(device, self.bf16, distributed)
+        return Hardware(device, self.precision, distributed)
 
     def __str__(self) -> str:
         """The same in every process of a run."""
-        return f"{self.device.type} in {'bf16' if self.bf16 else 'fp32'}"
+        return f"{self.device.type} in {self.precision}"
+
+    @property
+    def bf16(self) -> bool:
+        """Whether it computes in bf16."""
+        return self.precision == "bf16"
 
     @property
     def loader_workers(self) -> int:
@@ -85,8 +99,11 @@ class Hardware:
         return max(min(16, cores() // self.distributed.local_world_size - 1), 0)
 
     def autocast(self) -> torch.autocast:
-        """Compute in bf16 inside the block, if that is this hardware's precision."""
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+        """Compute in this hardware's precision inside the block."""
+        is_mixed = self.precision != "fp32"
+        return torch.autocast(
+            self.device.type, DTYPES[self.precision] if is_mixed else None, is_mixed
+        )
 
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:

@@ -9,7 +9,7 @@ from contextlib import closing, nullcontext
 from functools import partial
 from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,7 @@ from course_lib.training.loading import (
     trained_weights,
     with_weights,
 )
+from course_lib.training.loss_scaling import SCALER, LossScaler
 from course_lib.training.monitor import Monitor, Preview, Record, TensorBoardLogger
 from course_lib.training.optimisers import build_optimisers, learning_rate
 from course_lib.training.recipes.config import Recipe, RunConfig, with_own_settings
@@ -43,6 +44,7 @@ from course_lib.training.run_folder import OPTIMISER, RESUME, WEIGHTS, RunFolder
 from course_lib.training.signals import Interrupted, defer_signals
 from course_lib.training.sources import Data, first_images, training_views, usable_validation
 from course_lib.training.trained_on import dataset_for_run
+from course_lib.training.validation import Validator
 
 SAVE_SECONDS = 60.0  # or this many times what a save takes, if that is over a second
 COMPILE_STEPS = 10_000  # a shorter run wouldn't win back the minutes that compiling takes
@@ -91,10 +93,11 @@ class Trainer:
         scales |= {p: 1.0 for p in names if p not in scales}
         self.parameters = {names[p]: p for p in scales}
         self.optimisers = build_optimisers(model, scales, recipe.optimiser)
+        self.scaler = LossScaler(scales, hardware)
 
         # At a rate of zero nothing learns, so a codebook that is in use stays as it is too.
-        has_codes = model.quantizer is not None and bool(model.quantizer.filled.any())
-        self.keeps_codes = has_codes and recipe.optimiser.learning_rate == 0
+        is_frozen = model.quantizer is not None and recipe.optimiser.learning_rate == 0
+        self.keeps_codes = is_frozen and bool(model.quantizer.filled.any())
 
         self.objective: nn.Module = Objective(model)
         # A CUDA graph would write each micro-batch's gradients over those of the one before.
@@ -133,10 +136,11 @@ class Trainer:
                 with hardware.autocast(), quantizer.defer_updates() if quantizer else nullcontext():
                     losses, slots = self.objective(micro_batch)
                 terms = torch.stack(list(losses.values())) / self.accumulate
-                terms.sum().backward()
+                self.scaler.scale(terms.sum()).backward()
             all_losses.append(terms.detach())
             all_slots.append(slots)
 
+        self.scaler.unscale()
         if (clip_norm := self.recipe.optimiser.clip_norm) is not None:
             nn.utils.clip_grad_norm_(self.parameters.values(), clip_norm)
         for optimiser in self.optimisers:
@@ -152,19 +156,25 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Tensor]:
         """Collect the weights and the optimiser's state, by the names that a checkpoint uses."""
-        return trained_weights(self.model) | {
-            f"{OPTIMISER}{name}.{kind}": value
-            for name, parameter in self.parameters.items()
-            for optimiser in self.optimisers
-            for kind, value in optimiser.state.get(parameter, {}).items()
-        }
+        return (
+            trained_weights(self.model)
+            | self.scaler.state_dict()
+            | {
+                f"{OPTIMISER}{name}.{kind}": value
+                for name, parameter in self.parameters.items()
+                for optimiser in self.optimisers
+                for kind, value in optimiser.state.get(parameter, {}).items()
+            }
+        )
 
     def load_state_dict(self, state: dict[str, Tensor], steps_done: int, file: Path) -> None:
         """Go on from a `state_dict` that was read from `file`."""
         weights = {key: value for key, value in state.items() if not key.startswith(OPTIMISER)}
         load_weights(self.model, weights, file)
         saved: dict[Tensor, dict[str, Tensor]] = defaultdict(dict)
-        for key in state.keys() - weights.keys():
+        scale = {key: value for key, value in state.items() if key.startswith(SCALER)}
+        self.scaler.load_state_dict(scale)
+        for key in state.keys() - weights.keys() - scale.keys():
             name, _, kind = key.removeprefix(OPTIMISER).rpartition(".")
             saved[self.model.get_parameter(name)][kind] = state[key]
         for optimiser in self.optimisers:
@@ -277,8 +287,9 @@ def train(
         batches = loader.batches(range(steps_done, recipe.steps))
         preview = partial(segment, model, examples, hardware)
         failure = partial(diagnose, model, recipe, dataset, hardware)
+        checks = Checks(preview, failure, Validator(run, model, recipe, validation, hardware))
         try:
-            run_to_end(trainer, batches, run, monitor, preview, failure)
+            run_to_end(trainer, batches, run, monitor, checks)
         except torch.OutOfMemoryError as error:
             raise CourseError(
                 f"the GPU ran out of memory. Go on with --accumulate {2 * accumulate}, which "
@@ -287,19 +298,22 @@ def train(
     return run
 
 
+class Checks(NamedTuple):
+    """The ways in which the main process looks at the model between steps."""
+
+    preview: Preview
+    failure: Callable[[], str | None]
+    validator: Validator
+
+
 def run_to_end(
-    trainer: Trainer,
-    batches: Iterable[Batch],
-    run: RunFolder,
-    monitor: Monitor,
-    preview: Preview,
-    failure: Callable[[], str | None],
+    trainer: Trainer, batches: Iterable[Batch], run: RunFolder, monitor: Monitor, checks: Checks
 ) -> None:
     """Take the remaining steps. Save at the end, or as soon as an interrupt or SIGTERM arrives."""
     distributed, last = trainer.hardware.distributed, trainer.recipe.steps
     with defer_signals() as stop:
         try:
-            take_steps(trainer, batches, run, monitor, preview, failure, stop)
+            take_steps(trainer, batches, run, monitor, checks, stop)
         except Interrupted:  # perhaps in the middle of a step, whose state must not be saved
             monitor.say(f"Stopped without saving. {what_is_kept(run)}".strip())
             raise
@@ -320,8 +334,7 @@ def take_steps(
     batches: Iterable[Batch],
     run: RunFolder,
     monitor: Monitor,
-    preview: Preview,
-    failure: Callable[[], str | None],
+    checks: Checks,
     stop: object,
 ) -> None:
     """Step through the batches, logging and saving now and then, until `stop` becomes true."""
@@ -347,14 +360,17 @@ def take_steps(
                 if not math.isfinite(record["loss"]):
                     raise diverged(trainer, run)
                 if is_main:
+                    logged = int(history[-1]["step"]) if history else 0
+                    if checks.validator.is_due(logged, trainer.steps_done):
+                        record |= checks.validator.validate(trainer.steps_done)
                     history.append(record)
                     run.append(record)
                     logger.add(record)
-                    monitor.update(history, preview)
+                    monitor.update(history, checks.preview)
                 meter = Meter()
             if is_main and trainer.steps_done in (last // 2, last) and last >= DIAGNOSED_STEPS:
                 save(trainer, run)  # first, so that nothing is lost if the diagnosis fails
-                if message := failure():
+                if message := checks.failure():
                     monitor.say(f"After step {trainer.steps_done:,} of {last:,}, {message}")
             if is_main and (started := time.monotonic()) >= next_save:
                 save(trainer, run)

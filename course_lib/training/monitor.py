@@ -15,6 +15,7 @@ from course_lib.progress import Advance, silent
 if TYPE_CHECKING:
     from course_lib.training.inference import Segmentation
 
+VALIDATION = "validation/"  # starts a key of the log, which goes on as in `mbo/kmeans`
 Record = dict[str, float]  # one line of the metrics log
 Preview = Callable[[], "Segmentation"]  # segments a few images, at some cost
 

@@ -32,8 +32,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     """Bring the singular values of [count, rows, columns] near 1, by Newton-Schulz iteration."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
-    x = matrices.bfloat16() if matrices.is_cuda else matrices
-    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)  # now none of them is above 1
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)  # now all are below 1
+    x = x.half() if x.is_cuda else x  # cards without bf16 have this too
     a, b, c = NEWTON_SCHULZ
     for _ in range(5):  # each singular value s becomes a s + b s^3 + c s^5
         gram = x @ x.mT

@@ -39,6 +39,7 @@ TRAINED_ON = "coco_ids.txt"
 DATA_FILES = "data_files.json"
 IMAGE_HASHES = "image_hashes.safetensors"
 START = ".start"
+BEST = "best"
 LOCK = ".lock"
 SHIPPED = Path(__file__).parents[1] / "checkpoints"
 IMPORTED = "imported"  # in place of a fingerprint

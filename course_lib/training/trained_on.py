@@ -83,6 +83,12 @@ def were_trained_on(dataset: Dataset, run: RunFolder) -> list[bool]:
     return [False] * len(dataset)
 
 
+def subset_of(dataset: AnyDataset, indices: list[int]) -> AnyDataset:
+    """Keep some samples of a dataset of files, or of labelled images."""
+    subset: Any = FileDataset.subset if isinstance(dataset, FileDataset) else LabelledSubset
+    return subset(dataset, indices)
+
+
 def without_trained_on(dataset: AnyDataset, run: RunFolder, own_data: bool) -> AnyDataset:
     """Leave out the samples that the run or its start trained on, and count them in the protocol.
 
@@ -94,8 +100,7 @@ def without_trained_on(dataset: AnyDataset, run: RunFolder, own_data: bool) -> A
     if not any(trained_on):
         return dataset
     if not all(trained_on):
-        subset: Any = FileDataset.subset if isinstance(dataset, FileDataset) else LabelledSubset
-        dataset = subset(dataset, [index for index, was in enumerate(trained_on) if not was])
+        dataset = subset_of(dataset, [index for index, was in enumerate(trained_on) if not was])
         dataset.protocol = {**dataset.protocol, "samples_trained_on": sum(trained_on)}
     elif own_data or isinstance(dataset, VideoDataset):
         dataset.protocol = {**dataset.protocol, "includes_training_data": True}

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from torch import Tensor
 
 from course_lib.colours import SLOT_COLOURS
-from course_lib.training.monitor import Record
+from course_lib.training.evaluation.scores import BASELINES, COLUMNS
+from course_lib.training.monitor import VALIDATION, Record
 from course_lib.viz.pictures import PALETTE, RGB
 
 MOST_DIGITS = 150  # a matrix with more entries than this is shown by colour alone
@@ -126,13 +127,31 @@ def bar_picture(named: Mapping[str, float], unit: str) -> RGB:
     return as_picture(figure)
 
 
+def validation_curves(figure: SubFigure, records: list[Record]) -> None:
+    """Plot the model's validation scores beside those of both baselines."""
+    steps, methods = [record["step"] for record in records], {"model": "model"} | BASELINES
+    axes = figure.subplots(1, 2, subplot_kw={"xlabel": "step", "ylabel": "percent"})
+    for axis, metric in zip(axes, ("fg_ari", "mbo"), strict=True):
+        for (method, label), colour in zip(methods.items(), SLOT_COLOURS, strict=False):
+            scores = [100 * record[f"{VALIDATION}{metric}/{method}"] for record in records]
+            style = "o-" if method == "model" else ".--"
+            axis.plot(steps, scores, style, label=label, color=colour, markersize=4)
+        axis.set_title(f"Validation {COLUMNS[metric]}")
+    axis.legend(frameon=False, fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
+
+
 def curves(history: list[Record]) -> Figure:
-    """Plot every loss of a metrics log, a model's own ones too, and the time per step."""
+    """Plot every loss of a metrics log, the time per step, and any validation scores."""
     logged = dict.fromkeys(key for record in history for key in record)
-    keys = [key for key in logged if key not in NOT_LOSSES]
-    figure = Figure(figsize=(2.7 * (len(keys) + 1), 2.7), layout="constrained")
+    keys = [key for key in logged if key not in NOT_LOSSES and not key.startswith(VALIDATION)]
+    validated = [record for record in history if f"{VALIDATION}mbo/model" in record]
+    rows = 2 if validated else 1
+    figure = Figure(figsize=(2.7 * (len(keys) + 1), 2.7 * rows), layout="constrained")
     figure.suptitle("Training curves")
-    *axes, timing = figure.subplots(1, len(keys) + 1, subplot_kw={"xlabel": "step"})
+    top, *bottom = figure.subfigures(rows, squeeze=False).flat
+    *axes, timing = top.subplots(1, len(keys) + 1, subplot_kw={"xlabel": "step"})
+    if validated:
+        validation_curves(bottom[0], validated)
     steps = [record["step"] for record in history]
     for axis, key in zip(axes, keys, strict=True):
         axis.plot(steps, [record.get(key, np.nan) for record in history], color=SLOT_COLOURS[0])

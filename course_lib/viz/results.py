@@ -14,8 +14,8 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from course_lib.colours import SLOT_COLOURS
-from course_lib.studies.tables import BASELINES, METRICS, StudyTable, mean_and_spread
-from course_lib.training.evaluation.scores import Evaluation
+from course_lib.studies.tables import METRICS, StudyTable, mean_and_spread
+from course_lib.training.evaluation.scores import BASELINES, Evaluation
 from course_lib.training.hardware import Hardware
 from course_lib.viz.charts import chart
 

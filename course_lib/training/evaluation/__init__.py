@@ -110,7 +110,7 @@ def evaluate(
         "background": "not an object",
         **dataset.protocol,
         **accumulated.protocol,
-        "precision": "bf16" if hardware.bf16 else "fp32",
+        "precision": hardware.precision,
         **({"settings": changes} if changes else {}),
     }
     means = {name: accumulator.means() for name, accumulator in accumulated.methods.items()}

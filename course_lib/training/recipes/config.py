@@ -102,7 +102,7 @@ class RunConfig:
     name: str
     steps: PositiveInt
     seed: Annotated[int, Bounds(ge=0, lt=2**63)] = 0
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
     optimiser: OptimiserConfig = OptimiserConfig()
 
 

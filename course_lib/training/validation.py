@@ -1,0 +1,122 @@
+"""Scores a model on a few validation samples while it trains, and keeps its best weights."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from course_lib.data.dataset import LabelledImageDataset, LabelledVideoDataset, Picture
+from course_lib.data.files import opened_json
+from course_lib.files import atomic_write
+from course_lib.models.image import ImageModel
+from course_lib.training.distributed import Distributed
+from course_lib.training.evaluation.scores import SplitMetrics
+from course_lib.training.evaluation.scoring import score_images, score_videos
+from course_lib.training.fine_tuning import copy_run
+from course_lib.training.hardware import Hardware
+from course_lib.training.inference import BackboneCache
+from course_lib.training.loading import Model, trained_weights
+from course_lib.training.monitor import VALIDATION, Monitor, Record
+from course_lib.training.recipes.config import ImageRecipe, Recipe
+from course_lib.training.run_folder import BEST, RunFolder
+from course_lib.training.trained_on import subset_of, without_trained_on
+
+VALIDATED_STEPS = 1000  # a shorter run would spend much of its time on this
+VALIDATIONS = 10  # in a run
+FEWEST_IMAGES, MOST_IMAGES = 64, 512
+SAMPLES_PER_IMAGE = 2000  # of training, for each validation image or frame
+FRAMES = 8  # from the start of each video
+BEST_RECORD = "validation.json"
+
+
+def spread(total: int, count: int) -> list[int]:
+    """Choose at most `count` indices, evenly spaced, since a dataset may be sorted by its kinds."""
+    return [index * total // min(count, total) for index in range(min(count, total))]
+
+
+class VideoStarts(LabelledVideoDataset):
+    """The first frames of some of a dataset's videos."""
+
+    def __init__(self, whole: LabelledVideoDataset, count: int) -> None:
+        self.whole, self.videos = whole, spread(len(whole), count)
+        self.lengths = [min(whole.lengths[video], FRAMES) for video in self.videos]
+
+    def frames(self, video: int, start: int = 0) -> Iterator[Picture]:
+        return islice(self.whole.frames(self.videos[video]), start, FRAMES)
+
+    def instances(self, video: int) -> Iterator[NDArray[np.int32]]:
+        return islice(self.whole.instances(self.videos[video]), FRAMES)
+
+
+class Validator:
+    """Scores the same samples ten times in a run, in the main process alone."""
+
+    def __init__(
+        self,
+        run: RunFolder,
+        model: Model,
+        recipe: Recipe,
+        dataset: LabelledImageDataset | LabelledVideoDataset | None,
+        hardware: Hardware,
+    ) -> None:
+        self.run, self.model, self.recipe, self.whole = run, model, recipe, dataset
+        self.hardware = replace(hardware, distributed=Distributed())
+        # A GPU encodes quickly, and has no memory to spare.
+        self.cache: BackboneCache | None = {} if hardware.device.type == "cpu" else None
+
+    @cached_property
+    def dataset(self) -> LabelledImageDataset | LabelledVideoDataset:
+        """The samples to score: more of them for a longer run, and none that it trains on."""
+        assert self.whole is not None
+        wanted = self.recipe.steps * self.recipe.optimiser.batch_size // SAMPLES_PER_IMAGE
+        count = min(max(wanted, FEWEST_IMAGES), MOST_IMAGES)
+        if isinstance(self.whole, LabelledVideoDataset):
+            return VideoStarts(without_trained_on(self.whole, self.run, True), count // FRAMES)
+        few = subset_of(self.whole, spread(len(self.whole), count))
+        return without_trained_on(few, self.run, True)
+
+    def is_due(self, before: int, step: int) -> bool:
+        """Whether a tenth of the run has ended after the step `before`, and by `step`."""
+        if self.whole is None or self.recipe.steps < VALIDATED_STEPS:
+            return False
+        return step * VALIDATIONS // self.recipe.steps > before * VALIDATIONS // self.recipe.steps
+
+    def measure(self) -> SplitMetrics:
+        """Score the model as it is, without any of the recipe's work after training."""
+        recipe, given = self.recipe, (self.hardware, Monitor())
+        if isinstance(self.dataset, LabelledVideoDataset):
+            return score_videos(self.model, recipe, self.dataset, *given, None, self.cache, draws=1)
+        assert isinstance(self.model, ImageModel) and isinstance(recipe, ImageRecipe)
+        plain = replace(recipe.evaluation, restarts=1, follow_edges=False)
+        recipe = replace(recipe, evaluation=plain)
+        return score_images(self.model, recipe, self.dataset, *given, self.cache)
+
+    def validate(self, step: int) -> Record:
+        """Return the scores for the metrics log, and keep the weights if they are the best yet."""
+        means = {method: each.means() for method, each in self.measure().methods.items()}
+        if not means["model"]:  # no sample has an object
+            return {}
+        best, total = (
+            RunFolder(self.run.path / BEST),
+            means["model"]["fg_ari"] + means["model"]["mbo"],
+        )
+        if total > best_total(best):
+            copy_run(self.run, best, step, trained_weights(self.model))
+            atomic_write(best.path / BEST_RECORD, json.dumps(means["model"], indent=2).encode())
+        return {
+            f"{VALIDATION}{metric}/{method}": scores[metric]
+            for method, scores in means.items()
+            for metric in ("fg_ari", "mbo")
+        }
+
+
+def best_total(best: RunFolder) -> float:
+    """Read the sum of the FG-ARI and the mBO that the best weights so far were given."""
+    if not (best.path / BEST_RECORD).exists():
+        return -np.inf
+    with opened_json(best.path / BEST_RECORD, "a file of scores") as scores:
+        return float(scores["fg_ari"] + scores["mbo"])

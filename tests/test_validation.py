@@ -1,0 +1,61 @@
+"""Scores during training, and the best weights."""
+
+import pytest
+import torch
+from hypothesis import given, strategies as st
+from support import Recorder, tiny_clips, tiny_pixels, tiny_vit
+
+from course_lib.studies import collect_runs
+from course_lib.training import evaluate, train, validation
+from course_lib.training.run_folder import BEST
+from course_lib.viz import curves
+
+
+@pytest.fixture
+def validated(monkeypatch):
+    monkeypatch.setattr(validation, "VALIDATED_STEPS", 1)
+
+
+def total(record):
+    return record["validation/fg_ari/model"] + record["validation/mbo/model"]
+
+
+@pytest.mark.parametrize("tiny", [tiny_pixels, tiny_vit, tiny_clips])
+def test_the_log_has_evaluates_scores_and_the_best_weights_are_kept(tmp_path, tiny, monkeypatch):
+    recipe = tiny(steps=20, model__slots__initial="learned")
+    plain = train(recipe, tmp_path / "plain")
+    monkeypatch.setattr(validation, "VALIDATED_STEPS", 1)
+    run = train(recipe, tmp_path / "runs" / "run")
+    torch.testing.assert_close(run.weights(), plain.weights(), rtol=0, atol=0)
+
+    records = [record for record in run.history() if "validation/mbo/model" in record]
+    assert [record["step"] for record in records] == list(range(2, 21, 2))
+    best, scores = max(records, key=total), evaluate(run.path / BEST)
+    assert scores.step == best["step"]
+    assert scores.model["fg_ari"] + scores.model["mbo"] == pytest.approx(total(best))
+    assert scores.baselines["grid"]["mbo"] == pytest.approx(best["validation/mbo/grid"])
+    assert "Validation mBO" in [axis.get_title() for axis in curves(run.history()).axes]
+    collected = collect_runs(tmp_path / "runs")
+    assert len(collected.runs) == 1 and not collected.left_out
+
+
+def test_an_interrupted_run_keeps_the_same_best_weights(tmp_path, validated):
+    whole = train(tiny_pixels(), tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        train(tiny_pixels(), tmp_path / "run", monitor=Recorder(stop_at=4))
+    run = train(tiny_pixels(), tmp_path / "run")
+    assert list(map(total, run.history())) == list(map(total, whole.history()))
+    assert evaluate(run.path / BEST).model == evaluate(whole.path / BEST).model
+
+
+def test_data_with_labels_is_validated_and_data_without_is_not(tmp_path, validated, davis, photos):
+    assert "validation/mbo/grid" in train(tiny_clips(), tmp_path / "a", davis).history()[-1]
+    run = train(tiny_pixels(), tmp_path / "b", photos)
+    assert "validation/mbo/grid" not in run.history()[-1] and not (run.path / BEST).exists()
+
+
+@given(st.integers(1, 500), st.integers(1, 500))
+def test_the_samples_are_distinct_and_reach_the_end_of_a_dataset(size, count):
+    chosen = validation.spread(size, count)
+    assert len(set(chosen)) == min(size, count)
+    assert size - size / len(chosen) - 1 <= chosen[-1] < size
