@@ -6,7 +6,7 @@ import json
 import pkgutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -190,6 +190,23 @@ def import_(
 
     run = import_checkpoint(checkpoint, chosen, out)
     print(f"The run is in {run.path}. Use it with `course segment` or `course evaluate`.")
+
+
+@app.command()
+def export(
+    run: Run,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the arrays.")],
+    data: Annotated[Path | None, typer.Option(metavar="DIR", help="Else the run's own.")] = None,
+    split: Annotated[Literal["train", "validation"], typer.Option()] = "train",
+    device: Device = None,
+    build: BuildName = None,
+) -> None:
+    """Write the slots, codes and masks of a whole dataset, as NumPy arrays."""
+    from course_lib.training import exporting
+    from course_lib.training.monitor import TerminalMonitor
+
+    given = (run, out, data, split, device, TerminalMonitor())
+    print(f"The arrays are in {exporting.export(*given, build=import_class(build))}.")
 
 
 @app.command()

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -151,6 +152,15 @@ def test_every_epoch_shows_every_view_once_wherever_a_run_starts(views, batch_si
     for epoch in np.reshape(batches, (batch_size, views)):
         assert sorted(epoch) == list(range(views))
     assert StepSampler(views, batch_size, seed)(views - 1) == order(views - 1)
+
+
+def test_too_little_shared_memory_is_named_and_threads_load_instead(photos, backbone, monkeypatch):
+    direct = loader(photos, backbone, data__crop="random")
+    expected = list(direct.batches(range(3)))
+    monkeypatch.setenv("COURSE_WORKERS", "2")
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=64_000))
+    torch.testing.assert_close(list(direct.batches(range(3))), expected, rtol=0, atol=0)
+    assert sys.platform != "linux" or "64.0kB free, and 2 workers need" in direct.monitor.text
 
 
 @pytest.mark.slow

@@ -28,6 +28,8 @@ SIZES |= {
     "block",
     "later_iterations",
 }
+# VideoSAUR's code departs in these from the usual slot attention and transformer, which are kept.
+RELEASED_CODE = {"as_released", "normed_state", "initial_scale"}
 AIDS = {
     "slots-mini": {"initial", "detach_last", "position_scale"},
     "dinosaur-mini": {"components", "detach_last", "positions", "input_masking"},
@@ -41,8 +43,9 @@ def test_a_mini_recipe_has_no_other_aids(name):
     mini, paper = get_recipe(name), get_recipe(PUBLISHED[name])
     theirs = flatten(paper.model)
     changed = {key.split(".")[-1] for key, x in flatten(mini.model).items() if theirs[key] != x}
-    assert changed - SIZES == AIDS[name]
+    assert changed - SIZES - RELEASED_CODE == AIDS[name]
     assert mini.optimiser.update_rate == 1
+    assert not mini.model.slots.normed_state and mini.model.slots.initial_scale is None
     assert replace(mini.evaluation, masks="decoder", mask_size=1) == replace(
         paper.evaluation, mask_size=1
     )

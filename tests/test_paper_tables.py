@@ -52,6 +52,15 @@ def test_another_recipe_dataset_or_subset_fills_no_papers_cell(other):
     assert cells("coco", scored("topdown-coco", **other))["Top-down"]["mBO, yours"] == NOT_RUN
 
 
+@pytest.mark.parametrize(("unit", "cell"), [("6-frame chunk", "20.0"), ("whole video", NOT_RUN)])
+def test_youtube_vis_is_compared_only_in_the_papers_chunks(unit, cell):
+    run = scored("videosaur-ytvis", dataset="ytvis-2021", samples=300)
+    run.scores["protocol"] |= {"unit": unit} | (
+        {"samples": 1400, "videos": 300} if "6" in unit else {}
+    )
+    assert cells("video-ytvis", run)["VideoSAUR"]["mBO, yours"] == cell
+
+
 def test_folders_are_searched_scored_and_grouped(tmp_path):
     runs = [train(tiny_pixels(seed=seed), tmp_path / "all" / "deep" / str(seed)) for seed in (0, 1)]
     for name in ("copy", "unfinished", "damaged"):

@@ -147,7 +147,7 @@ def test_unreadable_images_are_all_named_before_any_step(tmp_path, photos, monke
     ("changes", "message"),
     [
         ({"model__encoder__name": "vit_huge_mistake"}, "vit_huge_mistake"),
-        ({"model__encoder__name": "resnet18"}, "resnet18"),
+        ({"model__encoder__name": "resnet18", "model__encoder__keys": True}, "resnet18"),
         ({"model__image_size": 50}, "50 px is not a whole number of 16 px patches"),
         ({"model__encoder__components": 65}, "65 components"),
     ],

@@ -68,6 +68,7 @@ class SlotsConfig:
     detach_last: bool = False
     normed_state: bool = False
     kmeans: KMeansConfig | None = None
+    heads: PositiveInt = 1  # extra: see `MultiHeadSlotAttention`
 
 
 @dataclass(frozen=True)

@@ -58,10 +58,13 @@ class Grouping(nn.Module):
 def build_grouping(slots: SlotsConfig, top_down: TopDownConfig | None, side: int) -> Grouping:
     """Build the grouping that the settings describe, for a grid of `side` x `side` patches."""
     sizes = (slots.width, slots.mlp_width, slots.iterations, slots.detach_last, slots.normed_state)
-    if slots.kmeans is None:
-        attention = SlotAttention(*sizes)
-    else:
+    attention: SlotAttention
+    if slots.kmeans is not None:
         attention = extras.KMeansSlotAttention(*sizes, side, **asdict(slots.kmeans))
+    elif slots.heads > 1:
+        attention = extras.MultiHeadSlotAttention(*sizes, heads=slots.heads)
+    else:
+        attention = SlotAttention(*sizes)
     attention.test_iterations = slots.test_iterations or slots.iterations
     if top_down is None:
         return Grouping(attention)

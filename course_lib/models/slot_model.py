@@ -23,6 +23,7 @@ from course_lib.nn import (
     Projection,
     VectorQuantizer,
 )
+from course_lib.nn.backbone import NotPlainViT
 
 
 class SlotModel(nn.Module):
@@ -64,8 +65,13 @@ class SlotModel(nn.Module):
         encoder = self.config.encoder
         if isinstance(encoder, configs.CNNConfig):
             return Pixels(self.config.image_size)
-        backbone = FrozenViT(encoder.name, self.config.image_size, encoder.pretrained)
-        return extras.stop_at_keys(backbone) if encoder.keys else backbone
+        arguments = (encoder.name, self.config.image_size, encoder.pretrained)
+        if encoder.keys:
+            return extras.stop_at_keys(FrozenViT(*arguments))
+        try:
+            return FrozenViT(*arguments)
+        except NotPlainViT:
+            return extras.FrozenGrid(*arguments)
 
     def build_target(self) -> tuple[nn.Module, nn.Module, int]:
         """Build the two extras of `target`, or identities, and give the target's width."""

@@ -1,5 +1,7 @@
 """The frozen front of a model. Its output is both what slots read and what they reconstruct."""
 
+from typing import Any, Self
+
 import torch
 from einops import rearrange
 from torch import Tensor, nn
@@ -7,6 +9,10 @@ from torch import Tensor, nn
 
 class BackboneError(ValueError):
     """The backbone that the settings name can't be set up."""
+
+
+class NotPlainViT(BackboneError):
+    """The backbone may work, but not as a `FrozenViT`."""
 
 
 class Backbone(nn.Module):
@@ -32,48 +38,62 @@ class Pixels(Backbone):
         return rearrange(images / 127.5 - 1, "batch colour row column -> batch (row column) colour")
 
 
-class FrozenViT(Backbone):
-    """The patch tokens of a timm vision transformer's last block, before the final norm."""
+def create_timm(name: str, pretrained: bool, **options: Any) -> Any:
+    """Build a timm model without a classifier. An option that it lacks raises a `TypeError`."""
+    import timm  # takes seconds, and pixel models never need it
+
+    try:
+        # A run does not store its backbone, so even random weights must come out the same.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            return timm.create_model(name, pretrained, num_classes=0, **options)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise BackboneError(name, error) from error
+
+
+class Frozen(Backbone):
+    """A timm model that never trains, with the `mean` and `std` of the pixels that it expects."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, image_size: int, pretrained: bool = True) -> None:
-        import timm  # takes seconds, and pixel models never need it
+    def __init__(self, network: nn.Module) -> None:
+        from timm.data import resolve_model_data_config
 
         super().__init__()
-        weight_init = "skip" if pretrained else ""
+        network.requires_grad_(False).eval()
+        for statistic in ("mean", "std"):
+            values = 255 * torch.tensor(resolve_model_data_config(network)[statistic])
+            self.register_buffer(statistic, values[:, None, None], persistent=False)
+
+    def train(self, mode: bool = True) -> Self:
+        """Stay in evaluation mode."""
+        return super().train(False)
+
+
+class FrozenViT(Frozen):
+    """The patch tokens of a timm vision transformer's last block, before the final norm."""
+
+    def __init__(self, name: str, image_size: int, pretrained: bool = True) -> None:
+        from timm.models import VisionTransformer
+
         try:
-            # A run does not store its backbone, so even random weights must come out the same.
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(0)
-                vit = timm.create_model(
-                    name, pretrained, img_size=image_size, num_classes=0, weight_init=weight_init
-                )
-        except (OSError, RuntimeError, TypeError, ValueError) as error:
-            raise BackboneError(name, error) from error
-        if not isinstance(vit, timm.models.VisionTransformer):
-            raise BackboneError(name, "it is not a plain vision transformer")
+            weight_init = "skip" if pretrained else ""
+            vit = create_timm(name, pretrained, img_size=image_size, weight_init=weight_init)
+        except TypeError as error:
+            raise NotPlainViT(name, error) from error
+        if not isinstance(vit, VisionTransformer):
+            raise NotPlainViT(name, "it is not a plain vision transformer")
+        super().__init__(vit)
         if image_size % (patch := vit.patch_embed.patch_size[0]):
             raise BackboneError(
                 name, f"{image_size} px is not a whole number of {patch} px patches"
             )
         vit.norm = nn.Identity()
-        self.vit, self.side, self.width = (
-            vit.requires_grad_(False).eval(),
-            image_size // patch,
-            vit.embed_dim,
-        )
+        self.vit, self.side, self.width = vit, image_size // patch, vit.embed_dim
         # On a CPU in bf16, plain matrix products attend in half the time of the fused kernel.
         # They round the logits, which DINOv2's features feel and DINO's don't.
         self.unfuse = name.endswith(".dino")
-        for statistic in ("mean", "std"):
-            values = 255 * torch.tensor(timm.data.resolve_model_data_config(vit)[statistic])
-            self.register_buffer(statistic, values[:, None, None], persistent=False)
-
-    def train(self, mode: bool = True) -> "FrozenViT":
-        """Stay in evaluation mode."""
-        return super().train(False)
 
     @torch.no_grad()
     def forward(self, images: Tensor) -> Tensor:

@@ -81,13 +81,7 @@ class SlotAttention(nn.Module):
     ) -> SlotAttentionOutput:
         """Run one iteration: attend, take weighted means, and update the slots."""
         normed = self.norm_slots(slots)
-        queries = self.to_query(normed) * keys.shape[-1] ** -0.5
-        # Under mixed precision the slots stay in full precision, and so does the competition.
-        attention = (queries @ keys.mT).softmax(dim=1, dtype=slots.dtype)  # equation 2
-        weights = attention + EPSILON
-        weights = weights / weights.sum(dim=2, keepdim=True)
-        updates = weights @ values if modulation is None else modulation.pool(weights, values)
-
+        updates, attention = self.attend(self.to_query(normed), keys, values, modulation)
         flat = "batch slot width -> (batch slot) width"
         state = normed if self.normed_state else slots
         state = self.gru(rearrange(updates.to(slots.dtype), flat), rearrange(state, flat))
@@ -95,3 +89,16 @@ class SlotAttention(nn.Module):
         if self.mlp is not None:
             slots = slots + self.mlp(slots)  # equation 3
         return SlotAttentionOutput(slots, attention)
+
+    def attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, modulation: Modulation | None
+    ) -> tuple[Tensor, Tensor]:
+        """Return each slot's weighted mean of the values, and the attention."""
+        logits = queries * keys.shape[-1] ** -0.5 @ keys.mT
+        # Under mixed precision the slots stay in full precision, and so does the competition.
+        dtype = torch.promote_types(logits.dtype, torch.float32)
+        attention = logits.softmax(dim=1, dtype=dtype)  # equation 2
+        weights = attention + EPSILON
+        weights = weights / weights.sum(dim=2, keepdim=True)
+        updates = weights @ values if modulation is None else modulation.pool(weights, values)
+        return updates, attention

@@ -45,11 +45,14 @@ def experiment(recipe: Recipe) -> Recipe:
     return override(replace(recipe, name="", seed=0, precision="auto"), "data.cache=true")
 
 
-def is_standard(recipe: Recipe, scores: dict[str, Any], other_data: str) -> bool:
-    """Tell whether these scores are what `course evaluate RUN` gives without options."""
+def is_standard(
+    recipe: Recipe, scores: dict[str, Any], other_data: str, chunk_frames: int | None = None
+) -> bool:
+    """Tell whether `course evaluate RUN` gives these scores, with no option but `chunk_frames`."""
     protocol, masks = scores["protocol"], recipe.evaluation.masks
-    in_chunks = protocol.get("unit", "").endswith("chunk")
-    has_options = other_data or in_chunks or "settings" in protocol
+    unit = protocol.get("unit", "")
+    other_unit = unit != f"{chunk_frames}-frame chunk" if chunk_frames else unit.endswith("chunk")
+    has_options = other_data or other_unit or "settings" in protocol
     return not has_options and protocol.get("masks", masks) == masks
 
 

@@ -27,6 +27,7 @@ SPLITS = {
     ("movi-e", "video"): ("movi-e", 250),
     ("ytvis", "video"): ("ytvis-2021", 300),
 }
+CHUNK_FRAMES = {"ytvis": 6}  # the quoted scores are of chunks, which are easier than whole videos
 POSTER = "Zadaianchuk et al., poster"
 
 
@@ -83,11 +84,13 @@ def quoted(name: str) -> pd.DataFrame:
 def runs_of(recipe: Recipe, collected: Collected) -> list[Scored]:
     """Find the runs that may fill a paper's cell: the very recipe, scored on its whole split."""
     dataset, samples = SPLITS[dataset_of(recipe), recipe.medium]
+    chunk = CHUNK_FRAMES.get(dataset_of(recipe))
 
     def fits(run: Scored) -> bool:
         protocol = run.scores["protocol"]
-        on_its_split = protocol.get("dataset") == dataset and samples in (None, protocol["samples"])
-        standard = is_standard(run.recipe, run.scores, run.other_data) and not run.start
+        count = protocol.get("videos", protocol["samples"])
+        on_its_split = protocol.get("dataset") == dataset and samples in (None, count)
+        standard = is_standard(run.recipe, run.scores, run.other_data, chunk) and not run.start
         return on_its_split and standard and experiment(run.recipe) == experiment(recipe)
 
     return max((group for group in collected.groups() if fits(group[0])), key=len, default=[])
@@ -133,6 +136,8 @@ def paper_table(name: str, collected: Collected) -> tuple[str, pd.DataFrame]:
 
     titles = [f"{COLUMNS[metric]}, {whose}" for whose in ("quoted", "yours") for metric in metrics]
     caption = f"{DATASETS[dataset_of(first)]}, {first.steps:,} steps. Quoted from {citation}."
+    if chunk := CHUNK_FRAMES.get(dataset_of(first)):
+        caption += f" Only scores from `course evaluate --chunk-frames {chunk}` fill it."
     return caption, pd.DataFrame.from_dict(rows, orient="index", columns=[*titles, "Seeds"])
 
 

@@ -1,6 +1,7 @@
 """Picks the device, and the precision that is fast on it."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -94,6 +95,10 @@ class Hardware:
     @property
     def loader_workers(self) -> int:
         """How many workers load data. On a CPU, they would only take cores from the model."""
+        if chosen := os.environ.get("COURSE_WORKERS"):
+            if not chosen.isdecimal():
+                raise CourseError(f"COURSE_WORKERS must be a whole number, not {chosen!r}")
+            return int(chosen)
         if self.device.type == "cpu":
             return 0
         return max(min(16, cores() // self.distributed.local_world_size - 1), 0)

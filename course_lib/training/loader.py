@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
@@ -36,6 +37,7 @@ READING_THREADS = 4
 CPU_PATCHES, GPU_PATCHES = 16 * 196, 512 * 196
 # A spawned worker would run the user's script again from its top, so other systems use threads.
 CAN_FORK = sys.platform == "linux"
+SHARED_MEMORY = "/dev/shm"  # through which workers hand over their batches
 CACHE_GIGABYTES = 100  # more is read from the disk, not from memory, and a GPU encodes faster
 
 
@@ -211,7 +213,7 @@ class FeatureLoader:
     def load(self, samples: Dataset[Sample], keys: Sequence[int]) -> Iterable[Sample]:
         """Fetch these items of a dataset, in workers or threads if there are cores to spare."""
         workers = self.hardware.loader_workers
-        if not (workers and CAN_FORK):
+        if not (workers and CAN_FORK and self.fits_shared_memory(workers)):
             return prefetch(samples.__getitem__, keys, workers)
         return DataLoader(
             samples,
@@ -223,6 +225,19 @@ class FeatureLoader:
             pin_memory=self.stream is not None,
             generator=torch.Generator(),  # or else it would draw from the model's random numbers
         )
+
+    def fits_shared_memory(self, workers: int) -> bool:
+        """Whether the batches that workers hold fit into /dev/shm. If not, say what follows."""
+        images = (2 * workers + 2) * max(self.rows_per_step, ENCODING_BATCH)  # two for each worker
+        needed, free = images * 3 * self.views.size**2, shutil.disk_usage(SHARED_MEMORY).free
+        if needed > free:
+            has, need = (tqdm.format_sizeof(size, "B") for size in (free, needed))
+            self.monitor.say(
+                f"{SHARED_MEMORY} has {has} free, and {workers} workers need {need}, so slower "
+                "threads load the images. Enlarge it, as with `docker run --shm-size`, or set "
+                "COURSE_WORKERS lower."
+            )
+        return needed <= free
 
     def to_device(self, tensor: Tensor) -> Tensor:
         """Copy a tensor. On CUDA this runs beside the step before, and the host doesn't wait."""

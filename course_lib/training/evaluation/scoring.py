@@ -142,6 +142,7 @@ def score_videos(
     firsts = [0, *accumulate(length // (chunk_frames or length) for length in dataset.lengths)]
     starts, distributed = math.ceil((draws or DRAWS) / firsts[-1]), hardware.distributed
     accumulated = SplitMetrics({"unit": unit, "starts": starts})
+    accumulated.protocol |= {"videos": len(dataset)} if chunk_frames else {}
     with monitor.progress("Scoring", 0, len(dataset), "video") as advance:
         for video in range(len(dataset))[distributed.rank :: distributed.world_size]:
             frames, labels = plain_frames(recipe, dataset, video), dataset.instances(video)

@@ -210,5 +210,9 @@ def check_slots(encoder: ViTConfig | CNNConfig, slots: SlotsConfig) -> None:
         raise CourseError(
             "model.encoder.residual needs model.encoder.components of at most model.slots.width"
         )
+    if slots.width % slots.heads:
+        raise CourseError("model.slots.width must be a multiple of model.slots.heads")
+    if slots.kmeans and slots.heads > 1:
+        raise CourseError("model.slots.kmeans needs model.slots.heads=1")
     if slots.kmeans and slots.kmeans.position_channels >= slots.width:
         raise CourseError("model.slots.kmeans.position_channels must be below model.slots.width")

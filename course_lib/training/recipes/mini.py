@@ -35,7 +35,7 @@ MUON = OptimiserConfig(
     beta2=0.95,
     weight_decay=0.05,
 )
-SLOTS = SlotsConfig(count=7, width=64, mlp_width=128, detach_last=True)
+SLOTS = SlotsConfig(count=8, width=64, mlp_width=128, detach_last=True)
 
 SLOTS_MINI = ImageRecipe(
     name="slots-mini",
@@ -56,39 +56,44 @@ SLOTS_MINI = ImageRecipe(
 
 DINOSAUR_MINI = ImageRecipe(
     name="dinosaur-mini",
-    steps=6000,
-    data=ImageDataConfig(scenes="things", train_scenes=8000),
+    steps=4000,
+    data=ImageDataConfig(scenes="things", train_scenes=5000),
     model=ImageModelConfig(
-        encoder=ViTConfig(DINO_SMALL, components=72, hidden=128),
-        slots=SLOTS,
+        encoder=ViTConfig(DINO_SMALL, components=64, hidden=128),
+        slots=replace(SLOTS, iterations=5),
         top_down=None,
         decoder=AutoregressiveDecoderConfig(
             width=64, blocks=1, heads=1, positions=True, input_masking=0.9
         ),
     ),
-    optimiser=MUON,
+    optimiser=replace(MUON, weight_decay=0.3),
     evaluation=ImageEvaluationConfig(mask_size=224),
 )
 
 TOPDOWN_MINI = replace(
     DINOSAUR_MINI,
     name="topdown-mini",
-    model=replace(DINOSAUR_MINI.model, top_down=TopDownConfig(codes=64)),
+    model=replace(
+        DINOSAUR_MINI.model,
+        encoder=ViTConfig(DINO_SMALL, components=72, hidden=128),
+        slots=replace(DINOSAUR_MINI.model.slots, count=7),
+        top_down=TopDownConfig(codes=64),
+    ),
 )
 
 VIDEOSAUR_MINI = VideoRecipe(
     name="videosaur-mini",
-    steps=4000,
+    steps=3000,
     data=VideoDataConfig(
         scenes="moving", train_scenes=800, validation_scenes=200, clip_frames=3, clip_stride=1
     ),
     model=VideoModelConfig(
         encoder=ViTConfig(DINO_SMALL, components=72, hidden=128),
-        slots=replace(VideoModelConfig().slots, count=8, initial="learned", detach_last=True),
+        slots=replace(SLOTS, initial="learned"),
         later_iterations=1,  # with more, `detach_last` would give the predictor a false gradient
         predictor=PredictorConfig(heads=2),
         decoder=MixerDecoderConfig(blocks=1, heads=2, width=128, layers=2, position_frequency=2.5),
     ),
-    optimiser=replace(MUON, batch_size=8, learning_rate=3e-3, warmup_steps=400, hold=0.3),
+    optimiser=replace(MUON, batch_size=8, learning_rate=2.5e-3, warmup_steps=300, hold=0.3),
     evaluation=EvaluationConfig(masks="slot_attention", mask_size=224),
 )
