@@ -56,29 +56,30 @@ SLOTS_MINI = ImageRecipe(
 
 DINOSAUR_MINI = ImageRecipe(
     name="dinosaur-mini",
-    steps=4000,
+    steps=7000,
     data=ImageDataConfig(scenes="things", train_scenes=5000),
     model=ImageModelConfig(
-        encoder=ViTConfig(DINO_SMALL, components=64, hidden=128),
+        encoder=ViTConfig(DINO_SMALL, components=72, hidden=128),
         slots=replace(SLOTS, iterations=5),
         top_down=None,
         decoder=AutoregressiveDecoderConfig(
             width=64, blocks=1, heads=1, positions=True, input_masking=0.9
         ),
     ),
-    optimiser=replace(MUON, weight_decay=0.3),
+    optimiser=replace(MUON, weight_decay=0.15),
     evaluation=ImageEvaluationConfig(mask_size=224),
 )
 
 TOPDOWN_MINI = replace(
     DINOSAUR_MINI,
     name="topdown-mini",
+    steps=4000,
     model=replace(
         DINOSAUR_MINI.model,
-        encoder=ViTConfig(DINO_SMALL, components=72, hidden=128),
         slots=replace(DINOSAUR_MINI.model.slots, count=7),
         top_down=TopDownConfig(codes=64),
     ),
+    optimiser=replace(MUON, weight_decay=0.3),
 )
 
 VIDEOSAUR_MINI = VideoRecipe(
