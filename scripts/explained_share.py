@@ -7,6 +7,7 @@ removes some, so the grid's share stands beside it: a loss rewards objects by th
 """
 
 import argparse
+from collections.abc import Callable
 from typing import get_args
 
 import pandas as pd
@@ -24,6 +25,8 @@ SIDE, SIZE, FRAME, CELLS = 14, 224, 3, 4
 TEMPERATURES = (0.075, 0.25)  # the paper's, on MOVi and on YouTube-VIS
 SMOOTHING = 0.01
 ROUNDS = 3
+
+Error = Callable[[Tensor, Tensor], Tensor]  # of a target and masks
 
 
 def feature_error(features: Tensor, masks: Tensor) -> Tensor:
@@ -58,7 +61,9 @@ def measure(kind: MovingKind, count: int) -> pd.DataFrame:
     pairs = clips.frames[:, FRAME : FRAME + 2]
     features, keys = encode(FrozenViT(DINO_SMALL, SIZE), pairs, Hardware.choose("cpu"), keys=True)
     features = functional.layer_norm(features[:, 0], features.shape[-1:])
-    errors = {"features": (feature_error, features - features.mean(dim=0))}
+    errors: dict[str, tuple[Error, Tensor]] = {
+        "features": (feature_error, features - features.mean(dim=0))
+    }
     for temperature in TEMPERATURES:
         target = SimilarityTarget(SIDE, 1, temperature)(keys)[:, 0]
         errors[f"similarity at {temperature}"] = (divergence, target)

@@ -59,7 +59,7 @@ DINOSAUR_MINI = ImageRecipe(
     steps=7000,
     data=ImageDataConfig(scenes="things", train_scenes=5000),
     model=ImageModelConfig(
-        encoder=ViTConfig(DINO_SMALL, components=72, hidden=128),
+        encoder=ViTConfig(DINO_SMALL, components=60, hidden=128),
         slots=replace(SLOTS, iterations=5),
         top_down=None,
         decoder=AutoregressiveDecoderConfig(
@@ -76,6 +76,7 @@ TOPDOWN_MINI = replace(
     steps=4000,
     model=replace(
         DINOSAUR_MINI.model,
+        encoder=ViTConfig(DINO_SMALL, components=72, hidden=128),
         slots=replace(DINOSAUR_MINI.model.slots, count=7),
         top_down=TopDownConfig(codes=64),
     ),
