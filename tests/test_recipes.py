@@ -169,6 +169,7 @@ def test_videosaur_has_the_published_settings(
         top_down=None,
         decoder=MixerDecoderConfig(blocks, 4, 1024, layers, None),
         objectives=ObjectivesConfig(0.1, reconstruction, 0, 0, 1, temperature, False, None),
+        as_released=True,
         motion_cue=False,
         channel_mixing=0,
     )

@@ -138,7 +138,6 @@ class FeatureLoader:
             self.widths["keys"] = backbone.width
             self.widths |= {"flow": 2} if isinstance(views.dataset, FlowVideoDataset) else {}
             self.rows_per_step *= views.length
-        self.settings = f"{hardware} {version('timm')} {self.widths}"
         self.stream = torch.cuda.Stream(hardware.device) if hardware.device.type == "cuda" else None
         self.cache, is_main = self.choose_cache(), hardware.distributed.is_main
         if is_main and not (self.cache and self.cache.is_complete()):
@@ -148,6 +147,11 @@ class FeatureLoader:
             if my_turn and self.cache is not None and not self.cache.is_complete():
                 self.cache.build(self.encode_from, ENCODING_BATCH)
             hardware.distributed.barrier()
+
+    @property
+    def settings(self) -> str:
+        """What the features depend on, beside the views and the backbone."""
+        return f"{self.hardware} {version('timm')} {self.widths}"
 
     def choose_cache(self) -> FeatureCache | None:
         """Decide whether features are cached, and say why not."""
