@@ -163,17 +163,17 @@ CATALOGUE = {
         Entry(
             DINOSAUR_MINI,
             "DINOSAUR from random weights, on generated things.",
-            "On one CPU core without bf16, 15 minutes to encode and 6 to train; a cache of 1.2 GB.",
+            "On one CPU core without bf16, 14 minutes to encode, 10 to train; a cache of 0.8 GB.",
         ),
         Entry(
             TOPDOWN_MINI,
             "The top-down model from random weights, on generated things.",
-            "With the cache of dinosaur-mini, about 7 minutes on one CPU core.",
+            "With the cache of dinosaur-mini, about 6 minutes on one CPU core.",
         ),
         Entry(
             VIDEOSAUR_MINI,
             "VideoSAUR from random weights, on generated moving things.",
-            "On one CPU core without bf16, 12 minutes to encode and 7 to train; a cache of 1.9 GB.",
+            "On one CPU core without bf16, 19 minutes to encode and 8 to train; a cache of 1.9 GB.",
         ),
         Entry(
             SHAPES_QUICK,
