@@ -163,7 +163,7 @@ CATALOGUE = {
         Entry(
             DINOSAUR_MINI,
             "DINOSAUR from random weights, on generated things.",
-            "On one CPU core without bf16, 14 minutes to encode, 10 to train; a cache of 0.8 GB.",
+            "On one CPU core without bf16, 14 minutes to encode and 9 to train; a cache of 0.8 GB.",
         ),
         Entry(
             TOPDOWN_MINI,
