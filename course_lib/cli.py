@@ -243,9 +243,7 @@ def study(
     full: Annotated[bool, typer.Option("--full", help="At the paper's size, on --data.")] = False,
     data: Data = None,
     settings: Settings = None,
-    seeds: Annotated[
-        int | None, typer.Option(min=1, help="How many, from seed 0 on. Else the study's own.")
-    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="How many, from seed 0 on.")] = 3,
     device: Device = None,
     processes: Processes = 1,
     accumulate: Accumulate = 1,
@@ -265,7 +263,7 @@ def study(
             *(name, out, data, device, TerminalMonitor()),
             full=full,
             overrides=changes,
-            seeds=range(seeds) if seeds else None,
+            seeds=range(seeds),
             processes=processes,
             accumulate=accumulate,
             compile=compile,

@@ -23,7 +23,6 @@ class Study(NamedTuple):
     short: dict[str, str]  # short enough for a CPU
     full: dict[str, str] | None = None  # at the paper's size, on the paper's data
     until_plateau: bool = False  # stop at the first variant that adds little perplexity
-    seeds: tuple[int, ...] = SEEDS
 
     def recipes(self, full: bool = False) -> dict[str, Recipe]:
         """Make each variant's recipe."""

@@ -90,7 +90,7 @@ def export(
     dataset = (train_dataset if split == "train" else scored_dataset)(recipe, data, monitor)
     if dataset is None:
         raise CourseError(f"{data} has no labelled validation split; export the split train")
-    hardware = Hardware.choose(device, "fp32" if recipe.precision == "fp32" else "auto")
+    hardware = Hardware.for_scoring(device, recipe.precision)
     model, rows = restore_model(folder, recipe, hardware), index_rows(dataset)
 
     partial = output.with_name(f".{output.name}.partial")

@@ -78,6 +78,11 @@ class Hardware:
         chosen = torch.device(device or available[0])
         return cls(chosen, fast_precision(chosen) if precision == "auto" else precision)
 
+    @classmethod
+    def for_scoring(cls, device: str | None, trained_in: str) -> "Hardware":
+        """Keep a run's fp32, and else take what is fast here, which its bf16 may not be."""
+        return cls.choose(device, "fp32" if trained_in == "fp32" else "auto")
+
     def for_this_process(self) -> "Hardware":
         """Under torchrun, join the other processes and take one device. All must call this."""
         distributed, device = init_distributed(self.device)

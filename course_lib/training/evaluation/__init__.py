@@ -65,9 +65,7 @@ def evaluate(
     if processes != 1:
         job = partial(evaluate, run, data, masks, device, chunk_frames=chunk_frames, build=build)
         return launch(partial(job, overrides=changes), processes, monitor)
-    # A run that was trained in bf16 is still scored at a usable speed on a CPU without it.
-    precision = "fp32" if recipe.precision == "fp32" else "auto"
-    hardware = Hardware.choose(device, precision).for_this_process()
+    hardware = Hardware.for_scoring(device, recipe.precision).for_this_process()
     monitor = monitor if hardware.distributed.is_main else Monitor()
     data = folder.own_data() if data is None else data
     dataset = scored_dataset(recipe, data, monitor)
