@@ -12,7 +12,8 @@ from course_lib import Segmenter
 from course_lib.checks.assignments.capstone import lent
 from course_lib.checks.catalogue import EXERCISES
 from course_lib.checks.notebook import NotPassed, check
-from course_lib.lesson import sample_photos
+from course_lib.data.images import read_image
+from course_lib.lesson import photo_files
 from course_lib.viz.figures import encode, row
 from course_lib.viz.own_files import as_rgb
 from course_lib.viz.widgets import explorer
@@ -29,7 +30,7 @@ def check_seconds(name: str) -> float:
 
 def interactive(device: str | None, rounds: int, overrides: list[str]) -> dict[str, Any]:
     """The slider is notebook 14's, which runs a model. Its baseline draws with matplotlib."""
-    segmenter, photo = Segmenter("photos", device, remember=True), sample_photos()["astronaut"]
+    segmenter, photo = Segmenter("photos", device, remember=True), read_image(photo_files()["dogs"])
 
     def draw(slots: int = 7) -> dict[str, Any]:
         return {"slots": as_rgb(segmenter.photo(photo, slots).overlay())}

@@ -229,7 +229,9 @@ def study(
     full: Annotated[bool, typer.Option("--full", help="At the paper's size, on --data.")] = False,
     data: Data = None,
     settings: Settings = None,
-    seeds: Annotated[int, typer.Option(min=1, help="How many, from seed 0 on.")] = 3,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, help="How many, from seed 0 on. Else the study's own.")
+    ] = None,
     device: Device = None,
     processes: Processes = 1,
     accumulate: Accumulate = 1,
@@ -249,7 +251,7 @@ def study(
             *(name, out, data, device, TerminalMonitor()),
             full=full,
             overrides=changes,
-            seeds=range(seeds),
+            seeds=range(seeds) if seeds else None,
             processes=processes,
             accumulate=accumulate,
             compile=compile,

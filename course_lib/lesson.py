@@ -19,7 +19,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from course_lib.data.dataset import Picture
 from course_lib.data.download.catalogue import DOWNLOADS
 from course_lib.data.images import read_image
 from course_lib.data.scenes import MovingKind, MovingScenes, SceneKind, Scenes, Split
@@ -41,7 +40,6 @@ from course_lib.training.recipes.mini import DINOSAUR_MINI
 from course_lib.training.recipes.small_gpu import T4_DATA
 from course_lib.training.run_folder import SHIPPED, RunFolder
 
-PHOTOS = ("astronaut", "chelsea", "coffee", "rocket")  # public domain or CC0, in scikit-image
 MEDIA = Path(__file__).parent / "media"  # its credits.csv has each file's author and licence
 STRICT = "COURSE_STRICT_CLAIMS"  # an environment variable
 SMOKE = "steps=3 data.train_scenes=8 data.validation_scenes=8 data.cache=false"
@@ -75,11 +73,17 @@ def claim(holds: object, statement: str) -> None:
     print(f"Note: {message}")
 
 
+def _with_smoke_backbone(config: Any) -> Any:
+    if not (is_smoke() and isinstance(encoder := config.encoder, ViTConfig)):
+        return config
+    depth = 1 + encoder.trained_blocks
+    return replace(config, encoder=replace(encoder, pretrained=False, depth=depth))
+
+
 def without_downloads(recipe: Recipe) -> Recipe:
-    """At smoke size, give the recipe's backbone random weights."""
-    if is_smoke() and isinstance(recipe.model.encoder, ViTConfig):
-        return override(recipe, "model.encoder.pretrained=false")
-    return recipe
+    """At smoke size, give the recipe a shallow backbone with random weights."""
+    model: Any = _with_smoke_backbone(recipe.model)
+    return replace(recipe, model=model)
 
 
 def at_course_size(recipe: Recipe, output: str | Path) -> tuple[Recipe, Path]:
@@ -106,8 +110,7 @@ def offer_gpu_recipe(recipe: Recipe) -> None:
 
 def lesson_model(config: Any) -> Model:
     """Build the model for a config, as a `build`. At smoke size, its backbone is random."""
-    if is_smoke() and isinstance(config.encoder, ViTConfig):
-        config = override(config, "encoder.pretrained=false")
+    config = _with_smoke_backbone(config)
     return (VideoModel if isinstance(config, VideoModel.config_class) else ImageModel)(config)
 
 
@@ -241,21 +244,14 @@ def clip_batch(
     return ClipBatch(*map(torch.stack, zip(*clips, strict=True)))
 
 
-def sample_photos() -> dict[str, Picture]:
-    """Load the `PHOTOS` that come with scikit-image, by name."""
-    from skimage import data
-
-    return {name: getattr(data, name)() for name in PHOTOS}
-
-
-def photo_batch(size: int) -> Tensor:
-    """Stack the centre squares of the `PHOTOS`, as uint8 [4, 3, size, size]."""
-    return torch.stack([square_view(photo, size) for photo in sample_photos().values()])
+def photo_files() -> dict[str, Path]:
+    """List the course's own photos of several objects, by name."""
+    return {path.stem: path for path in sorted(MEDIA.glob("*.jpg"))}
 
 
 def real_photos(size: int) -> dict[str, Tensor]:
-    """Load the course's own photos of several objects, by name, as uint8 [3, size, size]."""
-    return {path.stem: square_view(read_image(path), size) for path in sorted(MEDIA.glob("*.jpg"))}
+    """Load the centre squares of the `photo_files`, as uint8 [3, size, size]."""
+    return {name: square_view(read_image(path), size) for name, path in photo_files().items()}
 
 
 def real_video(size: int) -> Tensor:

@@ -39,7 +39,7 @@ def facts(mask: Tensor, classes: Tensor) -> Iterator[tuple[str, int]]:
 def measure(run: RunFolder, count: int) -> pd.DataFrame:
     """Tabulate, in percent, how often a code and a guess answer each question rightly."""
     recipe = run.recipe()
-    images, _, classes = scene_batch("things", count, size := recipe.model.image_size)
+    images, _, classes = scene_batch(recipe.data.scenes, count, size := recipe.model.image_size)
     found = segment(load_model(run.path), images, Hardware.choose())
     assert found.bottom_up is not None and found.codes is not None, "this run has no codebook"
     answers = defaultdict(list)

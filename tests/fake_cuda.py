@@ -28,6 +28,12 @@ class NoTransfers(TorchDispatchMode):
         return result
 
 
+def repeats(recipe):
+    """The settings that only say how often the same code runs."""
+    names = (".blocks", ".iterations", "encoder.layers")
+    return {key: x for key, x in flatten(recipe).items() if key.endswith(names)}
+
+
 def distinct_recipes():
     """Recipes that differ only in their sizes run the same code."""
     recipes = {}
@@ -39,6 +45,7 @@ def distinct_recipes():
             encoder |= {"components": 16} if recipe.model.encoder.components else {}
             recipe = assign(recipe, {f"model.encoder.{key}": x for key, x in encoder.items()})
             recipe = assign(recipe, {"model.image_size": 48})
+        recipe = assign(recipe, {key: min(x, 2) for key, x in repeats(recipe).items()})
         recipes.setdefault(str([kind for kind in kinds if kind[0] != "encoder.name"]), recipe)
     return list(recipes.values())
 

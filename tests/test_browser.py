@@ -157,7 +157,7 @@ def test_files_from_a_phone_arrive_or_are_refused_by_name(lab, page, tmp_path):
     run_all_cells(page)
     outputs = page.locator(".jp-OutputArea")
     expect(outputs.get_by_text("to a folder of photos, and run")).to_be_visible()
-    expect(outputs.get_by_text("sample photos stand in")).to_be_visible(timeout=1000)
+    expect(outputs.get_by_text("course's photos stand in")).to_be_visible(timeout=1000)
     with page.expect_file_chooser() as chooser:
         outputs.get_by_role("button", name="Upload").click()
     chooser.value.set_files(sorted(phone.iterdir()))

@@ -26,7 +26,6 @@ from course_lib.lesson import (
     claim,
     clip_batch,
     fit,
-    photo_batch,
     real_photos,
     real_video,
     scene_batch,
@@ -121,7 +120,6 @@ def test_samples_line_up_with_their_labels():
     frames, instances, flow = clip_batch("moving", 1, 56)
     assert frames.shape == (1, 8, 3, 56, 56) and instances.shape == (1, 8, 56, 56)
     assert 0.3 < flow.norm(dim=-1).max() < 1.1
-    assert photo_batch(28).shape == (4, 3, 28, 28)
 
 
 def test_the_real_photos_and_the_video_load_and_each_has_its_credit():

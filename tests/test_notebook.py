@@ -34,6 +34,22 @@ def execute(tmp_path, path=IMAGES, **parameters):
     return json.dumps(outputs)
 
 
+@pytest.fixture
+def run_here(tmp_path, monkeypatch, capsys):
+    """Runs a notebook's cells in this process, which saves a kernel's start, and gives its text."""
+
+    def run(path=IMAGES, **parameters):
+        monkeypatch.chdir(tmp_path)
+        names = {"__name__": "__main__"}
+        for cell in nbformat.read(path, 4).cells:
+            if cell.cell_type == "code":
+                exec(cell.source, names)
+                names |= parameters if "parameters" in cell.metadata.get("tags", ()) else {}
+        return capsys.readouterr().out
+
+    return run
+
+
 @pytest.mark.slow
 def test_it_trains_on_photos_and_scores_on_coco(tmp_path, photos, coco):
     folders = {"data": str(photos), "eval_data": str(coco), "output": "run"}
@@ -93,12 +109,14 @@ WRITERS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", PAPER_RECIPES, ids=lambda recipe: recipe.name)
-def test_a_papers_recipe_trains_and_is_scored_on_its_datasets_own_files(tmp_path, coco, recipe):
+def test_a_papers_recipe_trains_and_is_scored_on_its_datasets_own_files(
+    tmp_path, run_here, coco, recipe
+):
     dataset = dataset_of(recipe)
     data = coco if dataset == "coco" else WRITERS[dataset](tmp_path / dataset)
     overrides = SHRUNK if dataset == "clevr6" else f"{SHRUNK} {RANDOM_VIT}"
     notebook = IMAGES if recipe.medium == "image" else VIDEOS
-    shown = execute(tmp_path, notebook, recipe=recipe.name, data=str(data), overrides=overrides)
+    shown = run_here(notebook, recipe=recipe.name, data=str(data), overrides=overrides)
     assert RunFolder(tmp_path / "runs" / recipe.name).step() == 2
     assert f"{recipe.name} (decoder masks)" in shown and "k-means" in shown
 

@@ -10,6 +10,7 @@ import course_lib
 from course_lib.errors import CourseError
 from course_lib.extras import FrozenGrid, MultiHeadSlotAttention, TappedViT, TrainedBlocks
 from course_lib.nn import FrozenViT, SlotAttention
+from course_lib.nn.backbone import BackboneError
 from course_lib.nn.modulation import Modulation
 from course_lib.settings import override
 from course_lib.training import Hardware, build_model, evaluate, load_model, train
@@ -56,10 +57,21 @@ def test_a_run_trains_on_local_weights_with_several_heads(tmp_path, tiny):
     assert torch.equal(next(loaded.parameters()), next(network.parameters()))
 
 
+def test_a_cut_vit_gives_the_output_of_that_block(tmp_path):
+    network = timm.create_model("test_vit", img_size=48)
+    timm.models._hub.save_for_hf(network, tmp_path, safe_serialization=True)
+    cut = FrozenViT(f"local-dir:{tmp_path}", 48, depth=2)
+    images = torch.randint(256, (2, 3, 48, 48), dtype=torch.uint8)
+    (expected,) = network.get_intermediate_layers((images - cut.mean) / cut.std, [1])
+    torch.testing.assert_close(cut(images), expected, atol=1e-4, rtol=1e-4)
+    with pytest.raises(BackboneError, match="has 6 blocks, and not 7"):
+        FrozenViT(f"local-dir:{tmp_path}", 48, depth=7)
+
+
 @pytest.mark.parametrize("name", ["test_vit", "test_vit2", "test_vit3"])
 @pytest.mark.parametrize("blocks", [1, 3])
 def test_trained_blocks_start_by_giving_the_frozen_features(name, blocks):
-    backbone = TappedViT(name, 48, False, blocks)
+    backbone = TappedViT(name, 48, False, None, blocks)
     images = torch.randint(256, (2, 3, 48, 48), dtype=torch.uint8)
     features, tokens = backbone.outputs(images)
     assert tokens.shape == (2, 9, backbone.widths()["tokens"])

@@ -1,20 +1,31 @@
 """Runs that release 0.1.0 wrote, and the imports that its docs show."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from importlib import import_module
 
 import pytest
 from support import ROOT, Recorder
 
 from course_lib.models import ImageModel
-from course_lib.training import RunFolder, evaluate, load_model, train
+from course_lib.training import RunFolder, load_model, train
 
 RELEASED = ROOT / "tests" / "released"
 EXPECTED = json.loads((RELEASED / "expected.json").read_text())
-# This run's restarts nearly tie, so the CPU's rounding picks among them. Release 0.1.0 scores as in
-# `EXPECTED` on an EPYC, and like this on a Xeon.
-ON_A_XEON = {"photos-quick": {"fg_ari": 0.3254, "mbo": 0.2093, "miou": 0.1581}}
+# Two restarts of `photos-quick` tie but for rounding, so every CPU must use the same kernels.
+SAME_KERNELS = {
+    "MKL_CBWR": "COMPATIBLE",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
+SCORE = """
+import json, sys
+from course_lib.training import evaluate
+print(json.dumps({run: evaluate(run, device="cpu").as_json() for run in sys.argv[1:]}))
+"""
 
 
 @pytest.fixture(params=EXPECTED)
@@ -22,11 +33,17 @@ def run(request, tmp_path):
     return RunFolder(shutil.copytree(RELEASED / request.param, tmp_path / request.param))
 
 
-def test_a_run_scores_the_same(run):
-    expected, scores = EXPECTED[run.path.name]["scores"], evaluate(run.path, device="cpu").as_json()
+@pytest.fixture(scope="module")
+def scored(tmp_path_factory):
+    folder = shutil.copytree(RELEASED, tmp_path_factory.mktemp("scored"), dirs_exist_ok=True)
+    command = [sys.executable, "-c", SCORE, *EXPECTED]
+    return json.loads(subprocess.check_output(command, cwd=folder, env=os.environ | SAME_KERNELS))
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_run_scores_the_same(scored, name):
+    expected, scores = EXPECTED[name]["scores"], scored[name]
     assert scores["protocol"] == expected["protocol"] and scores["step"] == 3
-    released = expected, expected | ON_A_XEON.get(run.path.name, {})
-    expected = min(released, key=lambda each: abs(each["mbo"] - scores["mbo"]))
     for ours, theirs in (
         (scores, expected),
         *zip(*(s["baselines"].values() for s in (scores, expected)), strict=True),

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from course_lib.cli import app
 from course_lib.errors import CourseError
-from course_lib.studies.catalogue import NO_REVIVAL, SEEDS, STUDIES, Study, varied
+from course_lib.studies.catalogue import NO_REVIVAL, STUDIES, Study, varied
 from course_lib.studies.runs import run_name, run_study
 from course_lib.studies.tables import StudyTable, read_study
 from course_lib.training import loop
@@ -33,7 +33,8 @@ def test_a_stored_table_comes_from_todays_recipes(name):
     table, variants = read_study(name), list(STUDIES[name].recipes().items())
     if STUDIES[name].until_plateau:
         variants = variants[: table.variants.index(table.plateau()) + 2]
-    expected = [(label, run_name(replace(r, seed=seed))) for label, r in variants for seed in SEEDS]
+    seeds = STUDIES[name].seeds
+    expected = [(label, run_name(replace(r, seed=seed))) for label, r in variants for seed in seeds]
     assert list(zip(table.runs["variant"], table.runs["run"], strict=True)) == expected, (
         "run `make studies`"
     )

@@ -21,8 +21,10 @@ class TappedViT(FrozenViT):
     and ride in a few more channels of the patch tokens.
     """
 
-    def __init__(self, name: str, image_size: int, pretrained: bool, blocks: int) -> None:
-        super().__init__(name, image_size, pretrained)
+    def __init__(
+        self, name: str, image_size: int, pretrained: bool, depth: int | None, blocks: int
+    ) -> None:
+        super().__init__(name, image_size, pretrained, depth)
         if blocks > len(self.vit.blocks):
             raise BackboneError(name, f"it has {len(self.vit.blocks)} blocks, and not {blocks}")
         self.blocks, self.prefix = blocks, self.vit.num_prefix_tokens

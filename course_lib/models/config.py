@@ -30,6 +30,7 @@ class ViTConfig:
     residual: bool = False  # extra: the MLP is added to the features, and starts at zero
     trained_blocks: NonNegativeInt = 0  # extra: see `TrainedBlocks`
     block_rate: NonNegativeFloat = 0.1  # their share of the learning rate
+    depth: PositiveInt | None = None  # extra: use only this many of the first blocks
 
 
 @dataclass(frozen=True)

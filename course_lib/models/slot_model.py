@@ -67,12 +67,14 @@ class SlotModel(nn.Module):
             return Pixels(self.config.image_size)
         arguments = (encoder.name, self.config.image_size, encoder.pretrained)
         if encoder.keys:
-            return extras.stop_at_keys(FrozenViT(*arguments))
+            return extras.stop_at_keys(FrozenViT(*arguments, encoder.depth))
         if encoder.trained_blocks:
-            return extras.TappedViT(*arguments, encoder.trained_blocks)
+            return extras.TappedViT(*arguments, encoder.depth, encoder.trained_blocks)
         try:
-            return FrozenViT(*arguments)
+            return FrozenViT(*arguments, encoder.depth)
         except NotPlainViT:
+            if encoder.depth:
+                raise
             return extras.FrozenGrid(*arguments)
 
     def build_target(self) -> tuple[nn.Module, nn.Module, int]:

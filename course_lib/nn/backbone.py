@@ -80,24 +80,32 @@ class Frozen(Backbone):
 
 
 class FrozenViT(Frozen):
-    """The patch tokens of a timm vision transformer's last block, before the final norm."""
+    """The patch tokens of a timm vision transformer's last block, before the final norm.
 
-    def __init__(self, name: str, image_size: int, pretrained: bool = True) -> None:
+    depth: keep only this many of its first blocks.
+    """
+
+    def __init__(
+        self, name: str, image_size: int, pretrained: bool = True, depth: int | None = None
+    ) -> None:
         from timm.models import VisionTransformer
 
         try:
-            weight_init = "skip" if pretrained else ""
-            vit = create_timm(name, pretrained, img_size=image_size, weight_init=weight_init)
+            # Drawing random weights takes seconds, so none are drawn that would not be used.
+            options = {"weight_init": "skip"} if pretrained else {"depth": depth}
+            vit = create_timm(name, pretrained, img_size=image_size, **options)
         except TypeError:  # it doesn't take these options
             vit = None
         if not isinstance(vit, VisionTransformer):
-            raise NotPlainViT(name, "keys and trained blocks need a plain ViT, and this is none")
+            raise NotPlainViT(name, "keys, depth and trained blocks need a plain ViT, not this")
         super().__init__(vit)
         if image_size % (patch := vit.patch_embed.patch_size[0]):
             raise BackboneError(
                 name, f"{image_size} px is not a whole number of {patch} px patches"
             )
-        vit.norm = nn.Identity()
+        if depth and depth > len(vit.blocks):
+            raise BackboneError(name, f"it has {len(vit.blocks)} blocks, and not {depth}")
+        vit.blocks, vit.norm = vit.blocks[:depth], nn.Identity()
         self.vit, self.side, self.width = vit, image_size // patch, vit.embed_dim
         # On a CPU in bf16, plain matrix products attend in half the time of the fused kernel.
         # They round the logits, which DINOv2's features feel and DINO's don't.

@@ -1,4 +1,4 @@
-"""The comparisons of the lessons and the papers: variants of a recipe, each with three seeds.
+"""The comparisons of the lessons and the papers: variants of a recipe, each with its seeds.
 
 A variant is written as on the command line: a recipe's name, and then settings. A stored table
 names the exact recipe of each row, so a change here fails a test until `make studies` has been run.
@@ -23,6 +23,7 @@ class Study(NamedTuple):
     short: dict[str, str]  # short enough for a CPU
     full: dict[str, str] | None = None  # at the paper's size, on the paper's data
     until_plateau: bool = False  # stop at the first variant that adds little perplexity
+    seeds: tuple[int, ...] = SEEDS
 
     def recipes(self, full: bool = False) -> dict[str, Recipe]:
         """Make each variant's recipe."""

@@ -11,7 +11,7 @@ import pandas as pd
 
 from course_lib.errors import CourseError
 from course_lib.settings import Overrides, changed_settings, flatten, override
-from course_lib.studies.catalogue import SEEDS, get_study
+from course_lib.studies.catalogue import get_study
 from course_lib.studies.tables import METRICS, StudyTable, table_file
 from course_lib.training.evaluation import stored_scores
 from course_lib.training.evaluation.scores import BASELINES
@@ -91,7 +91,7 @@ def run_study(
     *,
     full: bool = False,
     overrides: Overrides = (),
-    seeds: Sequence[int] = SEEDS,
+    seeds: Sequence[int] | None = None,
     processes: int = 1,
     accumulate: int = 1,
     compile: bool | None = None,
@@ -99,6 +99,7 @@ def run_study(
     """Train and score what `output` doesn't hold yet of a study, and write its table there.
 
     full: the paper's recipes, not the short ones. overrides: changes to every variant.
+    seeds: by default the study's own.
     """
     study, variants = get_study(name), variants_of(name, full, overrides, data)
     folder, monitor = Path(output).expanduser(), monitor or Monitor()
@@ -107,7 +108,7 @@ def run_study(
     cache: BackboneCache | None = {} if data is None else None  # real data would fill the memory
     runs = []
     for label, variant in variants.items():
-        for seed in seeds:
+        for seed in study.seeds if seeds is None else seeds:
             monitor.say(f"{name}: {label}, seed {seed}")
             recipe = replace(variant, seed=seed)
             run = train(

@@ -21,7 +21,7 @@ from course_lib.training.run_folder import WEIGHTS, ModelRecord, RunFolder
 
 Model = ImageModel | VideoModel
 Build = Callable[[Any], Model]  # from `recipe.model` to a model: a subclass of your own, say
-BACKBONE_KEYS = {"model.encoder.name", "model.encoder.pretrained"}
+BACKBONE_KEYS = {"model.encoder.name", "model.encoder.pretrained", "model.encoder.depth"}
 NO_WEIGHTS = (
     "this needs the weights of the backbone {name}, which are downloaded from huggingface.co at "
     "first use and could not be. Connect to the internet and try again; or, on a machine that is "
