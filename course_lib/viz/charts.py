@@ -91,6 +91,8 @@ def matrices(title: str, named: Mapping[str, Tensor], rows: str, columns: str) -
             axis.locator_params(integer=True)
             continue
         axis.set(xticks=range(values.shape[1]), yticks=range(len(values)))
+        axis.xaxis.set_visible(values.shape[1] > 1)  # a vector has only one axis
+        axis.yaxis.set_visible(len(values) > 1)
         for (y, x), value in np.ma.ndenumerate(np.ma.masked_invalid(values)):
             colour = "white" if np.asarray(drawn.norm(value)) > 0.6 else "black"
             text = f"{round(value, 2) + 0.0:g}"  # the sum turns -0 into 0

@@ -25,7 +25,7 @@ class Diagram(NamedTuple):
 
 DIAGRAMS = {
     "overview": Diagram(
-        "Every model in this course: describe a picture with a few slots, and reconstruct it",
+        "The idea: describe a picture's features with a few slots, and reconstruct them",
         [
             "a picture | #b backbone | c patch features | *d slot attention | e a few slots",
             "| | #h loss: how\nfar apart? | g reconstructed\nfeatures | *f decoder",
@@ -37,7 +37,7 @@ DIAGRAMS = {
         [
             "a true objects | | #d count pairs\nof pixels | | g FG-ARI",
             "| c contingency\ntable | | #f best slot for\neach object | h mBO",
-            "b predicted\nsegments | | e IoU of every\nobject and slot"
+            "b predicted\nslots | | e IoU of every\nobject and slot"
             " | #i one slot for\none object"
             " | j mIoU",
         ],
@@ -76,7 +76,7 @@ DIAGRAMS = {
         [
             "| *f codebook | | |",
             "a slot | #b find the\nnearest code | c code | #d straight-through:\ngradient to slot"
-            " | e rest of\nthe model",
+            " | *e rest of\nthe model",
             "#g stop gradient | | #h squared error:\ngradient to code | |",
         ],
         "abcde fb agh ch",
@@ -95,8 +95,8 @@ DIAGRAMS = {
         "The inputs are the targets, moved one place to the right",
         [
             "a start | b patch 0 | c patch 1 | d patch 2 | e patch 3",
-            "*f reads slots | *g reads slots\nand the left | *h reads slots\nand the left"
-            " | *i reads slots\nand the left | *j reads slots\nand the left",
+            "*f reads slots | *g reads slots and\nearlier patches | *h reads slots and\nearlier patches"
+            " | *i reads slots and\nearlier patches | *j reads slots and\nearlier patches",
             "k guess of\npatch 0 | l guess of\npatch 1 | m guess of\npatch 2 | n guess of\npatch 3"
             " | o guess of\npatch 4",
         ],

@@ -55,10 +55,10 @@ def film_strip(videos: Sequence[Segmentation], kind: Masks) -> Figure:
 def play(videos: Sequence[Segmentation], kind: Masks) -> None:
     """Animate the videos' overlays side by side, for as long as the shortest lasts."""
     size = (ANIMATION_HEIGHT * len(videos), ANIMATION_HEIGHT)
-    frames = [
-        Image.fromarray((255 * np.hstack(pictures)).astype(np.uint8)).resize(size)
-        for pictures in zip(*(tinted(video, kind) for video in videos), strict=False)
-    ]
+    frames = []
+    for pictures in zip(*(tinted(video, kind) for video in videos), strict=False):
+        framed = [np.pad(each, ((4, 4), (4, 4), (0, 0)), constant_values=1) for each in pictures]
+        frames.append(Image.fromarray((255 * np.hstack(framed)).astype(np.uint8)).resize(size))
     play_frames(frames, "Tracked masks, animated", FRAME_MILLISECONDS)
 
 

@@ -156,9 +156,10 @@ class Evaluation:
         protocol = self.protocol
         notes = [
             f"Step {self.step:,}, on {protocol['samples']:,} {protocol['unit']}s of "
-            f"{protocol['data']} at {protocol['mask_size']} px. "
-            f"{protocol['samples_without_objects']:,} without objects are left out."
+            f"{protocol['data']} at {protocol['mask_size']} px."
         ]
+        if empty := protocol["samples_without_objects"]:
+            notes.append(f"The {protocol['unit']}s without objects are left out: {empty:,}.")
         notes += [note.format(protocol[key]) for key, note in NOTES.items() if protocol.get(key)]
         if settings := protocol.get("settings"):
             notes.append(f"It is scored with {as_words(settings)}.")
