@@ -95,7 +95,8 @@ DIAGRAMS = {
         "The inputs are the targets, moved one place to the right",
         [
             "a start | b patch 0 | c patch 1 | d patch 2 | e patch 3",
-            "*f reads slots | *g reads slots and\nearlier patches | *h reads slots and\nearlier patches"
+            "*f reads slots | *g reads slots and\nearlier patches"
+            " | *h reads slots and\nearlier patches"
             " | *i reads slots and\nearlier patches | *j reads slots and\nearlier patches",
             "k guess of\npatch 0 | l guess of\npatch 1 | m guess of\npatch 2 | n guess of\npatch 3"
             " | o guess of\npatch 4",

@@ -12,6 +12,12 @@ WRONG = {
         ("(unseen - mean)", "(unseen - unseen.mean(dim=0))", "leak"),
         (" + offset", "", "shift"),
         ("penalty *", "penalty * len(vectors) *", "mean"),
+        (
+            "    mean, offset = vectors.mean(dim=0), targets.mean(dim=0)",
+            "    vectors, unseen = (nn.ConstantPad1d((0, 1), 1)(x) for x in (vectors, unseen))"
+            "\n    mean, offset = 0 * vectors[0], 0",
+            "bias",
+        ),
     ],
     "retrieval_accuracy": [
         (" / vectors.norm(dim=1, keepdim=True)", "", "length"),

@@ -23,13 +23,17 @@ from course_lib.checks.modules import module_exercise
         "the data that it is tested on.",
         "shift": "The targets' mean was taken away for the fit, and is not given back.",
         "mean": "Your fit minimises the mean of the squared errors. It should be their sum.",
+        "bias": "The bias is penalised too, as if it were one more weight.",
     },
 )
 def ridge_probe(
     vectors: Tensor, targets: Tensor, unseen: Tensor, penalty: float, *, slips: Slips = NONE
 ) -> Tensor:
     """Fits a linear probe in closed form, and applies it to unseen vectors."""
-    mean, offset = (x.mean(dim=0) * ("origin" not in slips) for x in (vectors, targets))
+    if "bias" in slips:
+        vectors, unseen = (functional.pad(x, (0, 1), value=1.0) for x in (vectors, unseen))
+    has_bias = "origin" not in slips and "bias" not in slips
+    mean, offset = (x.mean(dim=0) * has_bias for x in (vectors, targets))
     centred, penalty = vectors - mean, penalty * (len(vectors) if "mean" in slips else 1)
     normal = centred.T @ centred + penalty * torch.eye(len(mean))
     weights = torch.linalg.solve(normal, centred.T @ (targets - offset))
