@@ -1,6 +1,7 @@
 """Measures what the codes of a top-down run on generated scenes say about their slots' masks.
 
 Each code is given its commonest answer in other images. A guess is the commonest answer of all.
+The model is also scored with wrong codes, which are those of another scene.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from course_lib.lesson import scene_batch
+from course_lib.lesson import scene_batch, score
 from course_lib.training import (
     CodeAssignment,
     Hardware,
@@ -36,11 +37,11 @@ def facts(mask: Tensor, classes: Tensor) -> Iterator[tuple[str, int]]:
         yield "which class of object", int(covered[covered > 0].mode().values)
 
 
-def measure(run: RunFolder, count: int) -> pd.DataFrame:
-    """Tabulate, in percent, how often a code and a guess answer each question rightly."""
-    recipe = run.recipe()
-    images, _, classes = scene_batch(recipe.data.scenes, count, size := recipe.model.image_size)
-    found = segment(load_model(run.path), images, Hardware.choose())
+def measure(run: RunFolder, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Tabulate, in percent, how often a code and a guess are right, and what wrong codes cost."""
+    recipe, model, hardware = run.recipe(), load_model(run.path), Hardware.choose()
+    images, true, classes = scene_batch(recipe.data.scenes, count, size := recipe.model.image_size)
+    found = segment(model, images, hardware, cache=(cache := {}))
     assert found.bottom_up is not None and found.codes is not None, "this run has no codebook"
     answers = defaultdict(list)
     for sample, slots in enumerate(label_maps(found.bottom_up, size, torch.uint8)):
@@ -52,7 +53,10 @@ def measure(run: RunFolder, count: int) -> pd.DataFrame:
         question: (code_accuracy(each), code_accuracy([one._replace(code=0) for one in each]))
         for question, each in answers.items()
     }
-    return 100 * pd.DataFrame(rows, index=["code", "guess"]).T
+    model.grouping.modulator.register_forward_pre_hook(lambda _, x: (x[0].roll(1, dims=0), x[1]))
+    both = {"own codes": found, "wrong codes": segment(model, images, hardware, cache=cache)}
+    scores = {name: score(each.masks(recipe.evaluation.masks), true) for name, each in both.items()}
+    return 100 * pd.DataFrame(rows, index=["code", "guess"]).T, pd.DataFrame(scores).T
 
 
 if __name__ == "__main__":
@@ -61,4 +65,5 @@ if __name__ == "__main__":
     parser.add_argument("--scenes", type=int, default=300)
     options = parser.parse_args()
     for each_run in options.runs:
-        print(each_run.path.name, measure(each_run, options.scenes).round(1), sep="\n")
+        tables = measure(each_run, options.scenes)
+        print(each_run.path.name, *(table.round(1) for table in tables), sep="\n")

@@ -109,29 +109,16 @@ def backbone(name: str) -> str:
 OFFSETS = {f"offset {k}": f"model.objectives.offset={k} data.clip_frames=4" for k in (1, 2, 3)}
 RECONSTRUCTION = "model.objectives.reconstruction=1"
 
-# Where does each paper's idea pay? A search tries several approaches with one seed, and gives each
-# to the controls too. The best is then run again with seeds that chose nothing.
-SEARCH_SEEDS, FRESH_SEEDS = (0,), (10, 11, 12, 13, 14)
-TEN_TIMES = "steps=10000"
-FULL_GRADIENT = "model.slots.detach_last=false"
-BEADS = f"{TOP_DOWN} data.scenes=beads model.image_size=144"
-NEUTRAL_PATHWAY = PATHWAY | {
-    "whole pathway": "model.top_down.start_neutral=true model.top_down.codes=512"
-}
+# The best settings of the search for where each paper's idea pays, which docs/results.md lists.
+FRESH_SEEDS = (10, 11, 12, 13, 14)  # these chose no setting
+BEADS = f"{TOP_DOWN} data.scenes=beads model.image_size=144 model.slots.detach_last=false"
+NEUTRAL_PATHWAY = "model.top_down.start_neutral=true model.top_down.codes=512"
 TRAFFIC = (  # a thing moves by exactly one of the 7 x 7 patches between the compared frames
-    f"{MOVING} data.scenes=traffic data.train_scenes=400 data.clip_frames=4 model.image_size=112 "
-    "model.slots.count=6 model.objectives.offset=2"
+    "videosaur-mini steps=1000 data.scenes=traffic data.train_scenes=400 data.clip_frames=4 "
+    "model.image_size=112 model.slots.count=6 model.objectives.offset=2"
 )
 GAUSSIAN = "model.slots.initial=gaussian"
 SIMILARITY_ALONE = "model.objectives.reconstruction=0 model.objectives.similarity=1"
-EITHER_LOSS = {"reconstruction": NO_SIMILARITY, "similarity": SIMILARITY_ALONE}
-SHARP = {"sharp similarity": f"{SIMILARITY_ALONE} model.objectives.temperature=0.04"}
-
-
-def approach(name: str, base: str, variants: dict[str, str]) -> dict[str, str]:
-    """Make the variants of one approach of a search, with its name before their labels."""
-    return {f"{name}: {label}": text for label, text in varied(base, variants).items()}
-
 
 STUDIES = {
     "features": Study(
@@ -152,22 +139,9 @@ STUDIES = {
         varied(TOP_DOWN, PATHWAY),
         varied(ABLATION, PATHWAY),
     ),
-    "pathway-search": Study(
-        "Is there a setting in which the pathway pays?",
-        approach("things", TOP_DOWN, NEUTRAL_PATHWAY)
-        | approach("things, full gradient", f"{TOP_DOWN} {FULL_GRADIENT}", NEUTRAL_PATHWAY)
-        | approach("beads", BEADS, NEUTRAL_PATHWAY)
-        | approach("beads, full gradient", f"{BEADS} {FULL_GRADIENT}", NEUTRAL_PATHWAY)
-        | approach(
-            "the same, ten times as long",
-            f"{BEADS} {FULL_GRADIENT} {TEN_TIMES}",
-            {label: text for label, text in NEUTRAL_PATHWAY.items() if label != "no pathway"},
-        ),
-        seeds=SEARCH_SEEDS,
-    ),
     "beads": Study(
         "Does the pathway pay where classes share their parts?",
-        varied(f"{BEADS} {FULL_GRADIENT}", NEUTRAL_PATHWAY),
+        varied(BEADS, PATHWAY | {"whole pathway": NEUTRAL_PATHWAY}),
         seeds=FRESH_SEEDS,
     ),
     "codebook": Study(
@@ -195,22 +169,14 @@ STUDIES = {
         "What does the similarity loss add to reconstruction?",
         varied(MOVING, {"reconstruction": NO_SIMILARITY, "reconstruction + similarity": ""}),
     ),
-    "similarity-search": Study(
-        "Is there a setting in which the similarity loss pays?",
-        approach("learned slots", TRAFFIC, EITHER_LOSS | SHARP)
-        | approach("MLP decoder", f"{TRAFFIC} {MLP_DECODER}", EITHER_LOSS | SHARP)
-        | approach("Gaussian slots", f"{TRAFFIC} {GAUSSIAN}", EITHER_LOSS | SHARP)
-        | approach("both", f"{TRAFFIC} {MLP_DECODER} {GAUSSIAN}", EITHER_LOSS)
-        | approach("Gaussian, ten times as long", f"{TRAFFIC} {GAUSSIAN} {TEN_TIMES}", EITHER_LOSS),
-        seeds=SEARCH_SEEDS,
-    ),
     "traffic": Study(
         "Does the similarity loss pay on scenes that were built for it?",
         varied(
-            f"{TRAFFIC} data.validation_scenes=200",
+            TRAFFIC,
             {
                 "reconstruction, MLP decoder": f"{NO_SIMILARITY} {MLP_DECODER}",
-                **varied(GAUSSIAN, EITHER_LOSS),
+                "reconstruction": f"{GAUSSIAN} {NO_SIMILARITY}",
+                "similarity": f"{GAUSSIAN} {SIMILARITY_ALONE}",
             },
         ),
         seeds=FRESH_SEEDS,
