@@ -16,7 +16,8 @@ from course_lib.training.loop import train
 from course_lib.training.run_folder import SHIPPED, WEIGHTS, RunFolder
 
 LONG = ["dinosaur-long", "slots-long", "topdown-long", "videosaur-long"]
-NAMES = sorted(["clips", "photos", "shapes", "things", *LONG])
+TRAFFIC = ["traffic-reconstruction", "traffic-similarity"]
+NAMES = sorted(["clips", "photos", "shapes", "things", *LONG, *TRAFFIC])
 
 
 def test_they_are_small():
