@@ -2,18 +2,17 @@
 
 from pathlib import Path
 
-import torch
-
 from course_lib import Segmenter
 from course_lib.data.scenes import MovingScenes
-from course_lib.lesson import photo_batch
+from course_lib.lesson import real_photos
 from course_lib.viz.figures import encode, grid
 from course_lib.viz.own_files import as_rgb
 
 PICTURE = Path(__file__).parents[1] / "docs" / "results.jpg"
+PHOTOS = ("chickens", "coffee", "giraffes")  # in the public domain or CC0
 
 if __name__ == "__main__":
-    photos = photo_batch(448)[torch.tensor([0, 2, 3])].permute(0, 2, 3, 1).numpy()
+    photos = [real_photos(336)[name].permute(1, 2, 0).numpy() for name in PHOTOS]
     clip = list(Segmenter("clips").video(MovingScenes("moving", "validation", 1).frames(0)))
     found = [*map(Segmenter("photos").photo, photos), *clip[::3]]
     rows = {
