@@ -22,6 +22,8 @@ from course_lib.training import (
     load_model,
     segment,
 )
+from course_lib.training.inference import BackboneCache
+from course_lib.training.recipes.config import ImageRecipe
 
 OBJECT_SHARE = 0.3  # of a mask's pixels; masks are coarse, and spill over their objects
 
@@ -40,8 +42,10 @@ def facts(mask: Tensor, classes: Tensor) -> Iterator[tuple[str, int]]:
 def measure(run: RunFolder, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Tabulate, in percent, how often a code and a guess are right, and what wrong codes cost."""
     recipe, model, hardware = run.recipe(), load_model(run.path), Hardware.choose()
+    assert isinstance(recipe, ImageRecipe) and recipe.data.scenes, "this needs generated images"
     images, true, classes = scene_batch(recipe.data.scenes, count, size := recipe.model.image_size)
-    found = segment(model, images, hardware, cache=(cache := {}))
+    cache = BackboneCache()
+    found = segment(model, images, hardware, cache=cache)
     assert found.bottom_up is not None and found.codes is not None, "this run has no codebook"
     answers = defaultdict(list)
     for sample, slots in enumerate(label_maps(found.bottom_up, size, torch.uint8)):
@@ -53,7 +57,8 @@ def measure(run: RunFolder, count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
         question: (code_accuracy(each), code_accuracy([one._replace(code=0) for one in each]))
         for question, each in answers.items()
     }
-    model.grouping.modulator.register_forward_pre_hook(lambda _, x: (x[0].roll(1, dims=0), x[1]))
+    modulator = model.get_submodule("grouping.modulator")
+    modulator.register_forward_pre_hook(lambda _, x: (x[0].roll(1, dims=0), x[1]))
     both = {"own codes": found, "wrong codes": segment(model, images, hardware, cache=cache)}
     scores = {name: score(each.masks(recipe.evaluation.masks), true) for name, each in both.items()}
     return 100 * pd.DataFrame(rows, index=["code", "guess"]).T, pd.DataFrame(scores).T
