@@ -12,7 +12,8 @@ PICTURE = Path(__file__).parents[1] / "docs" / "results.jpg"
 PHOTOS = ("chickens", "coffee", "giraffes")  # in the public domain or CC0
 
 if __name__ == "__main__":
-    photos = [real_photos(336)[name].permute(1, 2, 0).numpy() for name in PHOTOS]
+    named = real_photos(336)
+    photos = [named[name].permute(1, 2, 0).numpy() for name in PHOTOS]
     clip = list(Segmenter("clips").video(MovingScenes("moving", "validation", 1).frames(0)))
     found = [*map(Segmenter("photos").photo, photos), *clip[::3]]
     rows = {
