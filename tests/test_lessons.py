@@ -72,6 +72,12 @@ def test_a_lesson_has_its_parts_and_its_stored_outputs(lesson):
     assert "widget-view" not in lesson.read_text(encoding="utf-8")
 
 
+def test_no_notebook_is_too_large_with_its_outputs():
+    assert not [
+        path.name for path in ROOT.glob("notebooks/*.ipynb") if path.stat().st_size >= 1.5e6
+    ]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 def test_every_cell_can_be_run_again_after_the_whole_lesson(lesson, monkeypatch, tmp_path):
