@@ -98,7 +98,8 @@ def test_every_slider_of_a_lesson_redraws(lab, page, lesson):
     run_all_cells(page)
     view = page.locator(".widget-html-content:has(figure)")
     expect(view).to_be_visible()
-    expect(page.get_by_text("| Idle")).to_be_visible()
+    # The kernel is also idle for a moment between two cells, and sliders wait for the last cell.
+    expect(page.locator(".jp-InputPrompt", has_text="[*]")).to_have_count(0)
 
     handles = page.locator(".widget-slider .noUi-handle").all()
     assert handles
