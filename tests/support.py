@@ -54,7 +54,7 @@ SMALL_VIDEOSAUR = """
 
 
 def tiny_clips(**changes):
-    return get_recipe("clips-quick", TINY_CLIPS | dotted(changes))
+    return get_recipe("moving-study", TINY_CLIPS | dotted(changes))
 
 
 def tiny_pixels(**changes):

@@ -68,7 +68,8 @@ def test_it_says_so_when_there_are_no_labels_and_no_codes(tmp_path, photos):
 
 @pytest.mark.slow
 def test_the_video_notebook_trains_and_scores_on_davis(tmp_path, davis):
-    shown = execute(tmp_path, VIDEOS, data=str(davis), overrides=" ".join(arguments(TINY_CLIPS)))
+    overrides = " ".join(arguments(TINY_CLIPS))
+    shown = execute(tmp_path, VIDEOS, recipe="clips-quick", data=str(davis), overrides=overrides)
     assert RunFolder(tmp_path / "runs" / "clips-quick").step() == 6
     assert "2 whole videos of davis/val" in shown and "image/gif" in shown
 

@@ -14,6 +14,7 @@ from course_lib.extras.kmeans_start import (
     neutralise_predictor,
     slowed_update,
 )
+from course_lib.extras.merging import MergedSlots, Merging, merge, remember
 from course_lib.extras.motion import MotionCue, Moves, MoveTarget
 from course_lib.extras.restarts import consensus
 from course_lib.extras.trained_blocks import TappedViT, TrainedBlocks

@@ -58,6 +58,16 @@ class KMeansConfig:
 
 
 @dataclass(frozen=True)
+class MergingConfig:
+    """An extra: the arguments of `Merging`, with which slots start from regions, not from noise."""
+
+    kind: ClassVar[str] = "on"
+    smoothing: PositiveFloat = 0.2  # of the keys, before they are merged
+    teaching: NonNegativeFloat = 3.0  # the weight of its loss
+    nearness: NonNegativeFloat = 0.5  # how much that loss prefers regions that lie together
+
+
+@dataclass(frozen=True)
 class SlotsConfig:
     """The slots, where they start, and slot attention."""
 
@@ -72,6 +82,8 @@ class SlotsConfig:
     normed_state: bool = False
     kmeans: KMeansConfig | None = None
     heads: PositiveInt = 1  # extra: see `MultiHeadSlotAttention`
+    merging: MergingConfig | None = None
+    memory: BelowOne = 0.0  # extra: see `remember`
 
 
 @dataclass(frozen=True)

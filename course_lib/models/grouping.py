@@ -28,6 +28,7 @@ class Grouping(nn.Module):
     """Groups patches into slots, and then again with values that the first result modulates.
 
     Without a `modulator`, there is one pass. Without a `quantizer`, slots are their own codes.
+    `merging` is an extra, which finds the initial slots in the picture.
     """
 
     def __init__(
@@ -35,15 +36,19 @@ class Grouping(nn.Module):
         slot_attention: SlotAttention,
         modulator: Modulator | None = None,
         quantizer: VectorQuantizer | None = None,
+        merging: extras.Merging | None = None,
     ) -> None:
         super().__init__()
         self.slot_attention, self.modulator, self.quantizer = slot_attention, modulator, quantizer
+        self.merging = merging
 
     def forward(
         self, inputs: Tensor, initial: Tensor, iterations: int | None = None
     ) -> GroupingOutput:
         """inputs: [batch, patch, width]; initial: [batch, slot, width]."""
         keys, values = self.slot_attention.project(inputs)
+        if self.merging is not None:
+            initial = self.merging.fill(initial, keys, values)
         bottom_up = self.slot_attention.iterate(keys, values, initial, None, iterations)
         if self.modulator is None:
             return GroupingOutput(bottom_up, bottom_up, None)
@@ -66,13 +71,15 @@ def build_grouping(slots: SlotsConfig, top_down: TopDownConfig | None, side: int
     else:
         attention = SlotAttention(*sizes)
     attention.test_iterations = slots.test_iterations or slots.iterations
+    merging = slots.merging and extras.Merging(side, **asdict(slots.merging))
     if top_down is None:
-        return Grouping(attention)
+        return Grouping(attention, merging=merging)
 
     modulator = Modulator(slots.width, top_down.channel, top_down.spatial, top_down.shift)
     if top_down.start_neutral:
         extras.neutralise_modulator(modulator)
     if not (top_down.quantize and top_down.channel):  # only the channel factor reads the codes
-        return Grouping(attention, modulator)
+        return Grouping(attention, modulator, merging=merging)
     updating = (top_down.revive_after, top_down.ema_decay)
-    return Grouping(attention, modulator, VectorQuantizer(top_down.codes, slots.width, *updating))
+    quantizer = VectorQuantizer(top_down.codes, slots.width, *updating)
+    return Grouping(attention, modulator, quantizer, merging)

@@ -44,11 +44,12 @@ class ImageModel(SlotModel):
         tokens: the backbone's second output, which only a model with trained blocks has.
         """
         target = self.target(features)
-        inputs = target if self.blocks is None else self.target(self.blocks(tokens))
+        inputs = self.encoder(target if self.blocks is None else self.target(self.blocks(tokens)))
         start = self.initial_slots(len(target)) if start is None else start
-        grouped = self.grouping(self.encoder(inputs), start)
+        grouped = self.grouping(inputs, start)
         decoded = self.decode(grouped.final.slots, target)
         losses = {"reconstruction": functional.mse_loss(decoded.reconstruction, target)}
+        losses |= self.teaching(target, inputs, grouped.final.attention)
         if grouped.quantized is not None:
             losses["quantization"] = grouped.quantized.loss
         return ImageOutput(grouped, decoded, losses)

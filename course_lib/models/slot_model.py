@@ -37,17 +37,23 @@ class SlotModel(nn.Module):
 
     def __init__(self, config: configs.ImageModelConfig | configs.VideoModelConfig) -> None:
         super().__init__()
-        self.config, slots = config, config.slots
+        self.config = config
         self.backbone = self.build_backbone()
         self.components, self.smoothing, self.target_width = self.build_target()
         self.encoder = self.build_encoder(self.target_width)
-        initial = GaussianSlots if slots.initial == "gaussian" else LearnedSlots
-        self.initial_slots = initial(slots.count, slots.width, slots.initial_scale)
+        self.initial_slots = self.build_initial_slots()
         self.grouping = self.build_grouping()
 
     def target(self, features: Tensor) -> Tensor:
         """Return what the encoder reads and the decoder rebuilds: in the papers, the features."""
         return self.smoothing(self.components(features))
+
+    def teaching(self, target: Tensor, inputs: Tensor, attention: Tensor) -> dict[str, Tensor]:
+        """Compute the loss that `model.slots.merging` adds in training, if it is on."""
+        if not (self.training and (merging := getattr(self.grouping, "merging", None))):
+            return {}
+        keys, _ = self.grouping.slot_attention.project(inputs)
+        return {"teaching": merging.loss(target, keys, attention)}
 
     @property
     def quantizer(self) -> VectorQuantizer | None:
@@ -95,6 +101,14 @@ class SlotModel(nn.Module):
         if encoder.residual:
             return extras.ResidualProjection(in_width, encoder.hidden, width, self.target_width)
         return Projection(in_width, encoder.hidden, width)
+
+    def build_initial_slots(self) -> nn.Module:
+        """Build the module that gives a batch the slots that it starts from."""
+        slots = self.config.slots
+        if slots.merging:
+            return extras.MergedSlots(slots.count)
+        initial = GaussianSlots if slots.initial == "gaussian" else LearnedSlots
+        return initial(slots.count, slots.width, slots.initial_scale)
 
     def build_grouping(self) -> Grouping:
         """Build the module that turns the encoder's output and the initial slots into slots."""

@@ -28,6 +28,7 @@ class TrackingOutput(NamedTuple):
     masks: Tensor  # [batch, time, slot, patch], from the decoder
     predictions: dict[str, Tensor]  # [batch, time, patch, ...] for each objective
     memory: Memory
+    inputs: Tensor  # [batch, time, patch, width], from the encoder
 
 
 class VideoOutput(NamedTuple):
@@ -92,6 +93,8 @@ class VideoModel(SlotModel):
             losses["similarity"] = similarity_loss(logits, self.similarity_target(keys))
         losses = {name: getattr(objectives, name) * loss for name, loss in losses.items()}
 
+        last = tracked.frames[-1].final.attention
+        losses |= self.teaching(target[:, -1], tracked.inputs[:, -1], last)
         if quantized := [frame.quantized.loss for frame in tracked.frames if frame.quantized]:
             losses["quantization"] = torch.stack(quantized).mean()
         return VideoOutput(tracked, losses)
@@ -103,19 +106,21 @@ class VideoModel(SlotModel):
         """
         slots, keys_before = memory or (self.initial_slots(len(target)), None)
         cued = target if self.motion_cue is None else self.motion_cue(target, keys, keys_before)
+        inputs = self.encoder(cued)
         frames: list[GroupingOutput] = []
-        for inputs in self.encoder(cued).unbind(dim=1):
+        for frame in inputs.unbind(dim=1):
             is_first = keys_before is None and not frames
             iterations = None if is_first else self.config.later_iterations
-            frames.append(self.grouping(inputs, slots, iterations))
-            slots = self.predictor(frames[-1].final.slots).to(slots.dtype)
+            frames.append(self.grouping(frame, slots, iterations))
+            predicted = self.predictor(frames[-1].final.slots).to(slots.dtype)
+            slots = extras.remember(slots, predicted, self.config.slots.memory)
 
         corrected = torch.stack([frame.final.slots for frame in frames], dim=1)
         decoded = self.decoder(corrected.flatten(0, 1), target.flatten(0, 1))
         outputs, masks = (part.unflatten(0, target.shape[:2]) for part in decoded)
         parts = outputs.split(list(self.head_widths.values()), dim=-1)
         predictions = dict(zip(self.head_widths, parts, strict=True))
-        return TrackingOutput(frames, masks, predictions, Memory(slots, keys[:, -1:]))
+        return TrackingOutput(frames, masks, predictions, Memory(slots, keys[:, -1:]), inputs)
 
     def parameter_groups(self, update_rate: float) -> list[dict[str, Any]]:
         """List the "params" that learn at "lr_scale" times the rate. All others take the rate."""

@@ -71,7 +71,7 @@ TOP_DOWN = f"topdown-mini {SHORT} model.slots.iterations=3"  # as many as in the
 THINGS = "things-study steps=1000 data.train_scenes=4000 data.validation_scenes=300"
 ADAM = "optimiser.name=adam optimiser.learning_rate=0.003"  # as good as any in `time-to-score`
 MOVING = "videosaur-mini steps=1000 data.train_scenes=250 data.validation_scenes=60"
-LOOK_ALIKE = "clips-quick steps=800 data.scenes=look-alike"
+LOOK_ALIKE = "moving-study steps=800 data.scenes=look-alike"
 NO_SIMILARITY = "model.objectives.similarity=0"
 
 ABLATION = "topdown-coco steps=200000"

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from course_lib.errors import CourseError
-from course_lib.extras import consensus
+from course_lib.extras import consensus, remember
 from course_lib.models.grouping import GroupingOutput
 from course_lib.models.video import Memory, VideoModel
 from course_lib.nn import transition_probabilities
@@ -172,7 +172,8 @@ def segment_frames(
                 found = []
                 for image, *own in zip(*(x.split(1) for x in (images, *outputs)), strict=True):
                     found.append(run_images(model, image, own, starts))
-                    starts = found[-1].slots[None].to(hardware.device)
+                    slots = found[-1].slots[None].to(hardware.device)
+                    starts = remember(starts, slots, model.config.slots.memory)
         yield Segmentation.cat(found)
 
 

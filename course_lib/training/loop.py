@@ -196,6 +196,8 @@ def should_compile(recipe: Recipe, hardware: Hardware) -> bool:
     """Compile a long run on CUDA, where launching slot attention's many kernels is the cost."""
     if hardware.device.type != "cuda" or recipe.steps < COMPILE_STEPS:
         return False
+    if recipe.model.slots.merging:  # it runs on the host, in the middle of each step
+        return False
     from torch.utils._triton import has_triton
 
     return has_triton()

@@ -189,7 +189,7 @@ class RunFolder:
         if changes := self.differences(recipe):
             raise CourseError(
                 f"{self.path} holds a run with other settings ({'; '.join(changes[:3])}); "
-                "choose another output"
+                f"choose another output, or to go on with it, give {self.path} as the recipe"
             )
         if (manifest := self.manifest())["data_fingerprint"] != dataset.fingerprint:
             change = f"{self.data() or manifest['dataset'] or 'generated scenes'}, as it was then"

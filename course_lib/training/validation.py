@@ -13,6 +13,7 @@ from course_lib.data.dataset import LabelledImageDataset, LabelledVideoDataset, 
 from course_lib.data.files import opened_json
 from course_lib.files import atomic_write
 from course_lib.models.image import ImageModel
+from course_lib.settings import override
 from course_lib.training.distributed import Distributed
 from course_lib.training.evaluation.scores import SplitMetrics
 from course_lib.training.evaluation.scoring import score_images, score_videos
@@ -93,12 +94,12 @@ class Validator:
 
     def measure(self) -> SplitMetrics:
         """Score the model as it is, without any of the recipe's work after training."""
-        recipe, given = self.recipe, (self.hardware, Monitor())
+        recipe = override(self.recipe, {"evaluation.follow_edges": False})
+        given = (self.hardware, Monitor())
         if isinstance(self.dataset, LabelledVideoDataset):
             return score_videos(self.model, recipe, self.dataset, *given, None, self.cache, draws=1)
         assert isinstance(self.model, ImageModel) and isinstance(recipe, ImageRecipe)
-        plain = replace(recipe.evaluation, restarts=1, follow_edges=False)
-        recipe = replace(recipe, evaluation=plain)
+        recipe = replace(recipe, evaluation=replace(recipe.evaluation, restarts=1))
         return score_images(self.model, recipe, self.dataset, *given, self.cache)
 
     def validate(self, step: int) -> Record:

@@ -35,6 +35,16 @@ def true_maps(dataset: LabelledImageDataset, indices: range, size: int) -> tuple
     return torch.stack(instances), torch.stack(classes)
 
 
+def slot_maps(recipe: Recipe, images: Tensor, masks: Tensor, clusters: Tensor) -> dict[str, Tensor]:
+    """Turn the model's masks and those of k-means into ids [batch, size, size], and add a grid."""
+    size, edges = recipe.evaluation.mask_size, recipe.evaluation.follow_edges
+    maps = {
+        method: label_maps(follow_edges(soft, images) if edges else soft, size)
+        for method, soft in (("model", masks), ("kmeans", clusters))
+    }
+    return maps | {"grid": grid_masks(masks.shape[1], size).expand(len(masks), -1, -1)}
+
+
 def score_images(
     model: ImageModel,
     recipe: ImageRecipe,
@@ -56,16 +66,9 @@ def score_images(
             segmented = segment(model, batches[first]["images"], hardware, first, cache, restarts)
             indices = range(first, first + len(segmented.images))
             instances, classes = true_maps(dataset, indices, size)
-            soft = {
-                "model": segmented.masks(recipe.evaluation.masks),
-                "kmeans": feature_clusters(segmented.features, slots, first, restarts),
-            }
-            maps = {
-                method: label_maps(follow_edges(masks, segmented.images) if edges else masks, size)
-                for method, masks in soft.items()
-            }
-            maps["grid"] = grid_masks(slots, size).expand_as(instances)
-            for method, predicted in maps.items():
+            masks = segmented.masks(recipe.evaluation.masks)
+            clusters = feature_clusters(segmented.features, slots, first, restarts)
+            for method, predicted in slot_maps(recipe, segmented.images, masks, clusters).items():
                 tables = list(contingency_tables(predicted, instances))
                 accumulator = accumulated.methods[method]
                 accumulator.add(tables)
@@ -104,18 +107,14 @@ def video_maps(
     cache: BackboneCache,
 ) -> dict[str, Tensor]:
     """Segment one video with the model and both baselines, to slot ids [time, size, size]."""
-    size, slots = recipe.evaluation.mask_size, recipe.model.slots.count
     kept = defaultdict(list)
     for part in segment_frames(model, frames, hardware, seed, cache):
         kept["masks"].append(part.masks(recipe.evaluation.masks))
         kept["features"].append(part.features)
     masks, features = torch.cat(kept["masks"]), torch.cat(kept["features"])
-    clusters = feature_clusters(features.flatten(0, 1)[None], slots, seed)[0]
-    return {
-        "model": label_maps(masks, size),
-        "grid": grid_masks(slots, size).expand(len(masks), -1, -1),
-        "kmeans": label_maps(clusters.unflatten(1, features.shape[:2]).transpose(0, 1), size),
-    }
+    clusters = feature_clusters(features.flatten(0, 1)[None], recipe.model.slots.count, seed)[0]
+    clusters = clusters.unflatten(1, features.shape[:2]).transpose(0, 1)
+    return slot_maps(recipe, torch.stack(frames), masks, clusters)
 
 
 def score_videos(
@@ -143,6 +142,7 @@ def score_videos(
     starts, distributed = math.ceil((draws or DRAWS) / firsts[-1]), hardware.distributed
     accumulated = SplitMetrics({"unit": unit, "starts": starts})
     accumulated.protocol |= {"videos": len(dataset)} if chunk_frames else {}
+    accumulated.protocol |= {"follow_edges": True} if recipe.evaluation.follow_edges else {}
     with monitor.progress("Scoring", 0, len(dataset), "video") as advance:
         for video in range(len(dataset))[distributed.rank :: distributed.world_size]:
             frames, labels = plain_frames(recipe, dataset, video), dataset.instances(video)

@@ -11,6 +11,7 @@ from course_lib.models.config import (
     CNNConfig,
     ImageModelConfig,
     KMeansConfig,
+    MergingConfig,
     MixerDecoderConfig,
     MLPDecoderConfig,
     ObjectivesConfig,
@@ -92,34 +93,8 @@ THINGS_STUDY = ImageRecipe(
     evaluation=ImageEvaluationConfig(mask_size=224),
 )
 
-PHOTOS_QUICK = ImageRecipe(
-    name="photos-quick",
-    steps=2000,
-    data=ImageDataConfig(scenes="things", train_scenes=2500, flip=True, split_validation=True),
-    model=ImageModelConfig(
-        image_size=196,
-        encoder=ViTConfig(
-            SMALL_BACKBONE, keys=True, components=64, smoothing=0.1, hidden=128, residual=True
-        ),
-        slots=SlotsConfig(
-            count=7,
-            width=96,
-            mlp_width=128,
-            test_iterations=7,
-            detach_last=True,
-            kmeans=KMeansConfig(key_positions=0.7, value_positions=0.7),
-        ),
-        top_down=TopDownConfig(codes=64, ema_decay=0.97, start_neutral=True),
-        decoder=MLPDecoderConfig(width=128, layers=4, position_frequency=2.5),
-    ),
-    optimiser=replace(SHORT_RUN, learning_rate=2e-3, update_rate=0.5),
-    evaluation=ImageEvaluationConfig(
-        "slot_attention", image_size=280, restarts=12, follow_edges=True
-    ),
-)
-
-CLIPS_QUICK = VideoRecipe(
-    name="clips-quick",
+MOVING_STUDY = VideoRecipe(
+    name="moving-study",
     steps=3500,
     data=VideoDataConfig(
         scenes="moving", train_scenes=400, validation_scenes=200, clip_frames=3, clip_stride=1
@@ -143,6 +118,64 @@ CLIPS_QUICK = VideoRecipe(
     ),
     optimiser=replace(SHORT_RUN, batch_size=10, warmup_steps=100, update_rate=0.03),
     evaluation=EvaluationConfig(masks="slot_attention", mask_size=224),
+)
+
+# For real pictures. With registers, DINOv2 has no stray patches that hold the whole image.
+REAL_FEATURES = ViTConfig(
+    "vit_small_patch14_reg4_dinov2.lvd142m",
+    keys=True,
+    components=64,
+    smoothing=0.2,
+    hidden=128,
+    residual=True,
+)
+
+PHOTOS_QUICK = ImageRecipe(
+    name="photos-quick",
+    steps=2000,
+    data=ImageDataConfig(scenes="things", train_scenes=2500, split_validation=True),
+    model=ImageModelConfig(
+        image_size=196,
+        encoder=REAL_FEATURES,
+        slots=SlotsConfig(
+            count=7,
+            width=96,
+            mlp_width=128,
+            iterations=2,
+            kmeans=KMeansConfig(key_positions=1.5, value_positions=0.7),
+            merging=MergingConfig(),
+            memory=0.9,
+        ),
+        top_down=TopDownConfig(codes=64, ema_decay=0.97, start_neutral=True),
+        decoder=MLPDecoderConfig(width=64, layers=2, position_frequency=2.5),
+    ),
+    optimiser=replace(SHORT_RUN, batch_size=8, learning_rate=2e-3),
+    evaluation=ImageEvaluationConfig("slot_attention", follow_edges=True, image_size=280),
+)
+
+CLIPS_QUICK = VideoRecipe(
+    name="clips-quick",
+    steps=1000,
+    data=MOVING_STUDY.data,
+    model=VideoModelConfig(
+        image_size=196,
+        encoder=REAL_FEATURES,
+        slots=SlotsConfig(
+            count=6,
+            width=96,
+            mlp_width=128,
+            iterations=1,
+            kmeans=KMeansConfig(key_positions=0.0, value_positions=0.0),
+            merging=MergingConfig(nearness=0.0),
+            memory=0.95,
+        ),
+        later_iterations=1,
+        predictor=MOVING_STUDY.model.predictor,
+        decoder=MixerDecoderConfig(blocks=1, heads=2, width=64, layers=2, position_frequency=2.5),
+        objectives=replace(MOVING_STUDY.model.objectives, similarity=0.1),
+    ),
+    optimiser=replace(SHORT_RUN, batch_size=4, learning_rate=1e-3, update_rate=0.03),
+    evaluation=EvaluationConfig("slot_attention", mask_size=224, follow_edges=True),
 )
 
 
@@ -194,8 +227,13 @@ CATALOGUE = {
         ),
         Entry(
             CLIPS_QUICK,
-            "A small VideoSAUR, for videos or generated moving things.",
-            "Under 8 minutes on two CPU cores; a cache of 0.3 GB per 1,000 frames.",
+            "A small VideoSAUR whose slots start from regions, for real videos.",
+            "About 5 minutes on two CPU cores for 1,000 frames; a cache of 0.3 GB per 1,000.",
+        ),
+        Entry(
+            MOVING_STUDY,
+            "A small VideoSAUR that starts as k-means, on generated moving things.",
+            "Under 8 minutes on two CPU cores; a cache of 1 GB.",
         ),
         Entry(
             TOPDOWN_T4,

@@ -80,19 +80,19 @@ class OptimiserConfig:
 
 @dataclass(frozen=True)
 class EvaluationConfig:
-    """Which masks are scored, and at what size."""
+    """Which masks are scored, and at what size. k-means is given the same work after training."""
 
     masks: Masks = "decoder"
     mask_size: PositiveInt = 320
+    follow_edges: bool = False  # extra: see `course_lib.extras.edges`
 
 
 @dataclass(frozen=True)
 class ImageEvaluationConfig(EvaluationConfig):
-    """Adds work after training that the papers don't do. k-means is given the same."""
+    """Adds work after training that the papers don't do."""
 
     image_size: PositiveInt | None = None  # a finer grid of patches than in training
     restarts: PositiveInt = 1  # see `course_lib.extras.restarts`
-    follow_edges: bool = False  # see `course_lib.extras.edges`
 
 
 @dataclass(frozen=True)
@@ -213,6 +213,11 @@ def check_slots(encoder: ViTConfig | CNNConfig, slots: SlotsConfig) -> None:
     if residual and not (residual.components and residual.components <= slots.width):
         raise CourseError(
             "model.encoder.residual needs model.encoder.components of at most model.slots.width"
+        )
+    if slots.merging and (isinstance(encoder, CNNConfig) or slots.initial == "learned"):
+        raise CourseError(
+            "model.slots.merging compares all pairs of patches to find the initial slots, so it "
+            "needs model.encoder=vit, and can't go with model.slots.initial=learned"
         )
     if slots.width % slots.heads:
         raise CourseError("model.slots.width must be a multiple of model.slots.heads")
