@@ -45,6 +45,7 @@ TINY_CLIPS = TINY_PIXELS | {
     "data.train_scenes": 3,
     "data.validation_scenes": 2,
     "optimiser.batch_size": 2,
+    "evaluation.image_size": None,
     "evaluation.mask_size": 32,
 }
 SMALL_VIDEOSAUR = """

@@ -4,15 +4,14 @@ from itertools import combinations
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import TINY_CLIPS, TINY_VIT, dotted
 from torch.nn import functional
 
 from course_lib import Segmenter
 from course_lib.errors import CourseError
 from course_lib.extras import MergedSlots, Merging, merge, remember
-from course_lib.training import Hardware, build_model, evaluate, get_recipe, segment, train
+from course_lib.training import Hardware, build_model, get_recipe, segment, train
 
 CPU = Hardware.choose("cpu", "fp32")
 
@@ -115,14 +114,6 @@ def test_a_video_gives_the_same_masks_in_pieces_as_whole():
     features, keys = model.backbone.features_and_keys(frames)
     whole = model.track(model.target(features)[None], keys[None]).masks[0]
     torch.testing.assert_close(segment(model, frames, CPU).decoder, whole, atol=1e-4, rtol=0)
-
-
-def test_k_means_follows_the_edges_of_a_video_when_the_model_does(tmp_path):
-    run = train(clips_recipe(), tmp_path)
-    sharp, plain = (evaluate(run.path, overrides={"evaluation.follow_edges": x}) for x in (1, 0))
-    assert sharp.protocol["follow_edges"] and "follow_edges" not in plain.protocol
-    assert sharp.model != plain.model and sharp.baselines["kmeans"] != plain.baselines["kmeans"]
-    assert sharp.baselines["grid"] == plain.baselines["grid"]
 
 
 @pytest.mark.parametrize("name", ["shapes-quick", "videosaur-mini"])

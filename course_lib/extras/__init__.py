@@ -6,6 +6,7 @@ The papers' recipes leave them all off. `docs/differences.md` gives the reason f
 from course_lib.extras.backbones import FrozenGrid
 from course_lib.extras.edges import follow_edges
 from course_lib.extras.features import ChannelMixing, PrincipalComponents, Smoothing, stop_at_keys
+from course_lib.extras.frame_step import encode_every
 from course_lib.extras.heads import MultiHeadSlotAttention
 from course_lib.extras.kmeans_start import (
     KMeansSlotAttention,

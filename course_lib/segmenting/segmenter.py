@@ -122,7 +122,8 @@ class Segmenter:
                 waiting.append(self.prepare(frame))
                 yield waiting[-1].view
 
-        for found in segment_frames(self.model, views(), self.hardware, 0, self.cache, starts):
+        options = (self.cache, starts, self.protocol.frame_step)
+        for found in segment_frames(self.model, views(), self.hardware, 0, *options):
             yield from self._as_objects(waiting, found)
             waiting.clear()
 

@@ -38,7 +38,8 @@ def segment_dataset(
     """Segment the centre of every image or frame, in order, and yield a batch at a time."""
     if isinstance(dataset, VideoDataset):
         for video in range(len(dataset)):
-            yield from segment_frames(model, plain_frames(recipe, dataset, video), hardware, video)
+            frames, step = plain_frames(recipe, dataset, video), recipe.evaluation.frame_step
+            yield from segment_frames(model, frames, hardware, video, frame_step=step)
         return
     restarts = recipe.evaluation.restarts if isinstance(recipe, ImageRecipe) else 1
     firsts = range(0, len(dataset), ENCODING_BATCH)

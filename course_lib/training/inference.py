@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from course_lib.errors import CourseError
-from course_lib.extras import consensus, remember
+from course_lib.extras import consensus, encode_every, remember
 from course_lib.models.grouping import GroupingOutput
 from course_lib.models.video import Memory, VideoModel
 from course_lib.nn import transition_probabilities
@@ -150,6 +151,7 @@ def segment_frames(
     seed: int = 0,
     cache: BackboneCache | None = None,
     starts: Tensor | None = None,
+    frame_step: int = 1,
 ) -> Iterator[Segmentation]:
     """Segment a video's uint8 [3, size, size] frames as they come, and yield a few at a time.
 
@@ -157,9 +159,10 @@ def segment_frames(
     each frame from the last one's slots. starts: for the first frame, [restart, 1, slot, width].
     """
     remaining, memory = iter(frames), None
+    encoded = partial(backbone_outputs, model, hardware=hardware, cache=cache)
     while chunk := list(islice(remaining, STREAM_FRAMES)):
         images = torch.stack(chunk)
-        outputs = backbone_outputs(model, images, hardware, cache)
+        outputs = encode_every(frame_step, images, encoded)
         with inferring(model, hardware, seed):
             starts = model.initial_slots(1)[None] if starts is None else starts
             if isinstance(model, VideoModel):

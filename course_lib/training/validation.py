@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,6 @@ from course_lib.data.dataset import LabelledImageDataset, LabelledVideoDataset, 
 from course_lib.data.files import opened_json
 from course_lib.files import atomic_write
 from course_lib.models.image import ImageModel
-from course_lib.settings import override
 from course_lib.training.distributed import Distributed
 from course_lib.training.evaluation.scores import SplitMetrics
 from course_lib.training.evaluation.scoring import score_images, score_videos
@@ -94,12 +94,12 @@ class Validator:
 
     def measure(self) -> SplitMetrics:
         """Score the model as it is, without any of the recipe's work after training."""
-        recipe = override(self.recipe, {"evaluation.follow_edges": False})
-        given = (self.hardware, Monitor())
+        asked, given = self.recipe.evaluation, (self.hardware, Monitor())
+        plain: Any = type(asked)(asked.masks, asked.mask_size)
+        recipe = replace(self.recipe, evaluation=plain)
         if isinstance(self.dataset, LabelledVideoDataset):
             return score_videos(self.model, recipe, self.dataset, *given, None, self.cache, draws=1)
         assert isinstance(self.model, ImageModel) and isinstance(recipe, ImageRecipe)
-        recipe = replace(recipe, evaluation=replace(recipe.evaluation, restarts=1))
         return score_images(self.model, recipe, self.dataset, *given, self.cache)
 
     def validate(self, step: int) -> Record:

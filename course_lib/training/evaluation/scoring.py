@@ -20,7 +20,7 @@ from course_lib.training.inference import BackboneCache, label_maps, segment, se
 from course_lib.training.loader import ENCODING_BATCH, SequentialBatches
 from course_lib.training.loading import Model
 from course_lib.training.monitor import Monitor
-from course_lib.training.recipes.config import ImageRecipe, Recipe
+from course_lib.training.recipes.config import EvaluationConfig, ImageRecipe, Recipe
 from course_lib.training.sources import plain_frames, plain_views
 
 # Slots and k-means start at random, which moves one video's mBO by ten points or more. So a small
@@ -107,8 +107,8 @@ def video_maps(
     cache: BackboneCache,
 ) -> dict[str, Tensor]:
     """Segment one video with the model and both baselines, to slot ids [time, size, size]."""
-    kept = defaultdict(list)
-    for part in segment_frames(model, frames, hardware, seed, cache):
+    kept, step = defaultdict(list), recipe.evaluation.frame_step
+    for part in segment_frames(model, frames, hardware, seed, cache, frame_step=step):
         kept["masks"].append(part.masks(recipe.evaluation.masks))
         kept["features"].append(part.features)
     masks, features = torch.cat(kept["masks"]), torch.cat(kept["features"])
@@ -142,7 +142,10 @@ def score_videos(
     starts, distributed = math.ceil((draws or DRAWS) / firsts[-1]), hardware.distributed
     accumulated = SplitMetrics({"unit": unit, "starts": starts})
     accumulated.protocol |= {"videos": len(dataset)} if chunk_frames else {}
-    accumulated.protocol |= {"follow_edges": True} if recipe.evaluation.follow_edges else {}
+    usual = EvaluationConfig()
+    for key in ("image_size", "follow_edges", "frame_step"):
+        if (value := getattr(recipe.evaluation, key)) != getattr(usual, key):
+            accumulated.protocol[key] = value
     with monitor.progress("Scoring", 0, len(dataset), "video") as advance:
         for video in range(len(dataset))[distributed.rank :: distributed.world_size]:
             frames, labels = plain_frames(recipe, dataset, video), dataset.instances(video)

@@ -155,19 +155,19 @@ PHOTOS_QUICK = ImageRecipe(
 
 CLIPS_QUICK = VideoRecipe(
     name="clips-quick",
-    steps=1000,
+    steps=600,
     data=MOVING_STUDY.data,
     model=VideoModelConfig(
         image_size=196,
-        encoder=REAL_FEATURES,
+        encoder=replace(REAL_FEATURES, smoothing=0.3),
         slots=SlotsConfig(
             count=6,
             width=96,
             mlp_width=128,
             iterations=1,
-            kmeans=KMeansConfig(key_positions=0.0, value_positions=0.0),
+            kmeans=KMeansConfig(sharpness=2.0, key_positions=0.0, value_positions=0.0),
             merging=MergingConfig(nearness=0.0),
-            memory=0.95,
+            memory=0.98,
         ),
         later_iterations=1,
         predictor=MOVING_STUDY.model.predictor,
@@ -175,7 +175,9 @@ CLIPS_QUICK = VideoRecipe(
         objectives=replace(MOVING_STUDY.model.objectives, similarity=0.1),
     ),
     optimiser=replace(SHORT_RUN, batch_size=4, learning_rate=1e-3, update_rate=0.03),
-    evaluation=EvaluationConfig("slot_attention", mask_size=224, follow_edges=True),
+    evaluation=EvaluationConfig(
+        "slot_attention", mask_size=224, follow_edges=True, image_size=280, frame_step=2
+    ),
 )
 
 

@@ -21,6 +21,7 @@ from course_lib.settings import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    assign,
 )
 
 Masks = Literal["decoder", "slot_attention"]
@@ -85,14 +86,15 @@ class EvaluationConfig:
     masks: Masks = "decoder"
     mask_size: PositiveInt = 320
     follow_edges: bool = False  # extra: see `course_lib.extras.edges`
+    image_size: PositiveInt | None = None  # extra: a finer grid of patches than in training
+    frame_step: PositiveInt = 1  # extra, for videos: see `encode_every`
 
 
 @dataclass(frozen=True)
 class ImageEvaluationConfig(EvaluationConfig):
-    """Adds work after training that the papers don't do."""
+    """Adds what only separate images can have."""
 
-    image_size: PositiveInt | None = None  # a finer grid of patches than in training
-    restarts: PositiveInt = 1  # see `course_lib.extras.restarts`
+    restarts: PositiveInt = 1  # extra: see `course_lib.extras.restarts`
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,11 @@ class VideoRecipe(RunConfig):
                 f"a clip of {frames} (data.clip_frames) has no two frames that are "
                 f"{goals.offset} apart (model.objectives.offset)"
             )
+        if self.evaluation.image_size and goals.similarity and not goals.radius:
+            raise CourseError(
+                "evaluation.image_size needs model.objectives.radius, since the similarity loss "
+                "otherwise has one output for each patch of the grid that it was trained on"
+            )
         if model.as_released and model.predictor and model.predictor.start_neutral:
             raise CourseError("model.predictor.start_neutral needs model.as_released=false")
         decoder = model.decoder if isinstance(model.decoder, MixerDecoderConfig) else None
@@ -202,9 +209,8 @@ def with_own_settings(recipe: Recipe, build: object) -> Recipe:
 
 def after_training(recipe: Recipe) -> Recipe:
     """Give the recipe the input size at which its model is scored and used."""
-    if isinstance(recipe, ImageRecipe) and recipe.evaluation.image_size:
-        return replace(recipe, model=replace(recipe.model, image_size=recipe.evaluation.image_size))
-    return recipe
+    size = recipe.evaluation.image_size
+    return assign(recipe, {"model.image_size": size}) if size else recipe
 
 
 def check_slots(encoder: ViTConfig | CNNConfig, slots: SlotsConfig) -> None:
