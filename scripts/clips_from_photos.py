@@ -17,8 +17,9 @@ def write_clip(photo: Image.Image, folder: Path, generator: np.random.Generator)
     sides = min(photo.size) * generator.uniform(SMALLEST, 1, (2, 1))
     centre = generator.uniform(min(photo.size) / 2, np.array(photo.size) - min(photo.size) / 2)
     corners = centre - min(photo.size) / 2 + generator.random((2, 2)) * (min(photo.size) - sides)
+    first, last = np.hstack([corners, corners + sides])
     folder.mkdir(parents=True)
-    for time, box in enumerate(np.linspace(*np.hstack([corners, corners + sides]), FRAMES)):
+    for time, box in enumerate(np.linspace(first, last, FRAMES)):
         photo.resize((SIZE, SIZE), box=tuple(box)).save(folder / f"{time:05}.png")
 
 

@@ -11,7 +11,10 @@ from torch.nn import functional
 from course_lib import Segmenter
 from course_lib.errors import CourseError
 from course_lib.extras import MergedSlots, Merging, merge, remember
+from course_lib.models import ImageModel, VideoModel
+from course_lib.nn import Backbone
 from course_lib.training import Hardware, build_model, get_recipe, segment, train
+from course_lib.training.inference import segment_frames
 
 CPU = Hardware.choose("cpu", "fp32")
 
@@ -100,12 +103,30 @@ def test_no_seed_changes_the_masks_and_any_number_of_slots_works(tmp_path, recip
 
 @pytest.mark.parametrize("recipe", [photos_recipe, clips_recipe])
 def test_memory_changes_a_video_from_its_third_frame_on(tmp_path, recipe):
-    frames, tracked = noise(3), []
+    frames, tracked = noise(1) * 3, []
     for memory in (0, 0.9):
         untrained = recipe(model__slots__memory=memory, steps=1, optimiser__learning_rate=0)
         run = train(untrained, tmp_path / str(memory))
         tracked.append([objects.slots for objects in Segmenter(run.path).video(frames)])
     assert [torch.equal(*pair) for pair in zip(*tracked, strict=True)] == [True, True, False]
+
+
+@pytest.mark.parametrize("recipe", [photos_recipe, clips_recipe])
+def test_slots_start_anew_after_a_black_first_frame_and_only_then(recipe):
+    class Colours(Backbone):
+        side, width = 3, 9
+
+        def forward(self, images):
+            return functional.avg_pool2d(images / 64 - 2, 16).flatten(2).mT.repeat(1, 1, 3)
+
+    plan = recipe(model__slots__count=3, model__slots__kmeans__key_positions=0)
+    usual = VideoModel if plan.medium == "video" else ImageModel
+    model = type("Model", (usual,), {"build_backbone": lambda _: Colours()})(plan.model)
+    flag = (255 * torch.eye(3)).byte().repeat_interleave(16, dim=1)[:, None].expand(3, 48, 48)
+    frames = [0 * flag, flag, flag.roll(16, dims=2)]
+    _, first, moved = next(segment_frames(model, frames, CPU)).slot_attention.argmax(dim=1)
+    assert sorted(first[:3].tolist()) == [0, 1, 2] and torch.equal(first, first[:3].repeat(3))
+    assert torch.equal(moved.view(3, 3), first.view(3, 3).roll(1, dims=1))
 
 
 def test_a_video_gives_the_same_masks_in_pieces_as_whole():

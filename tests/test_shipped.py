@@ -17,7 +17,7 @@ from course_lib.training.run_folder import SHIPPED, WEIGHTS, RunFolder
 
 LONG = ["dinosaur-long", "slots-long", "topdown-long", "videosaur-long"]
 TRAFFIC = ["traffic-reconstruction", "traffic-similarity"]
-NAMES = sorted(["clips", "photos", "shapes", "things", *LONG, *TRAFFIC])
+NAMES = sorted(["clips", "photos", "shapes", "things", "videos", *LONG, *TRAFFIC])
 
 
 def test_they_are_small():

@@ -11,7 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from course_lib.extras.features import Smoothing
+from course_lib.extras.restarts import spread
 from course_lib.nn.positions import coordinates
+from course_lib.nn.slot_attention import SlotAttention
+
+STALE = 3  # how many times as much of the keys' variance old slots may leave as new ones
+GOOD_FIT = 0.05  # a smaller share counts as this, or flat colours would renew slots all the time
 
 
 def merge(distances: Tensor, count: int) -> Tensor:
@@ -77,6 +82,24 @@ class Merging(nn.Module):
         regions = merge(1 - cosines(self.smoothing(keys.detach())), slots.shape[1])
         return ((regions / regions.sum(dim=2, keepdim=True).clamp(min=1)) @ values).float()
 
+    def renewed(self, slots: Tensor, inputs: Tensor, attention: SlotAttention) -> Tensor:
+        """Empty a video's slots if they fit a frame far worse than new ones would.
+
+        Otherwise a black first frame, or a scene before a cut, would decide all later masks.
+        """
+        if self.training or not slots.shape[-1]:
+            return slots
+        (keys, values), empty = attention.project(inputs), slots[..., :0]
+
+        def unexplained(start: Tensor) -> Tensor:
+            winners = attention.step(keys, values, start).attention.argmax(dim=1)
+            masks = functional.one_hot(winners, slots.shape[1]).mT.float()
+            share = spread(masks, keys.float()) / keys.float().var(dim=1).mean(dim=1)
+            return share.clamp(min=GOOD_FIT)
+
+        new = self.fill(empty, keys, values)
+        return empty if (unexplained(slots) > STALE * unexplained(new)).all() else slots
+
     def loss(self, target: Tensor, keys: Tensor, attention: Tensor) -> Tensor:
         """Ask the keys and the attention which pairs of patches lie in one region of the target.
 
@@ -85,8 +108,8 @@ class Merging(nn.Module):
         """
         regions = merge(1 - cosines(target) + self.gaps, attention.shape[1])
         together = regions.mT @ regions
-        answers = (cosines(keys), attention.mT @ attention)
-        return self.teaching * sum(functional.mse_loss(each, together) for each in answers)
+        of_keys = functional.mse_loss(cosines(keys), together)
+        return self.teaching * (of_keys + functional.mse_loss(attention.mT @ attention, together))
 
 
 def remember(before: Tensor, now: Tensor, memory: float) -> Tensor:

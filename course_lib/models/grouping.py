@@ -71,7 +71,7 @@ def build_grouping(slots: SlotsConfig, top_down: TopDownConfig | None, side: int
     else:
         attention = SlotAttention(*sizes)
     attention.test_iterations = slots.test_iterations or slots.iterations
-    merging = slots.merging and extras.Merging(side, **asdict(slots.merging))
+    merging = extras.Merging(side, **asdict(slots.merging)) if slots.merging else None
     if top_down is None:
         return Grouping(attention, merging=merging)
 

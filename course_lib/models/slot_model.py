@@ -50,10 +50,21 @@ class SlotModel(nn.Module):
 
     def teaching(self, target: Tensor, inputs: Tensor, attention: Tensor) -> dict[str, Tensor]:
         """Compute the loss that `model.slots.merging` adds in training, if it is on."""
-        if not (self.training and (merging := getattr(self.grouping, "merging", None))):
+        if self.merging is None or not self.training:
             return {}
         keys, _ = self.grouping.slot_attention.project(inputs)
-        return {"teaching": merging.loss(target, keys, attention)}
+        return {"teaching": self.merging.loss(target, keys, attention)}
+
+    def carried(self, slots: Tensor, inputs: Tensor) -> Tensor:
+        """Return the slots that a frame starts from: in the papers, always those that are given."""
+        if self.merging is None:
+            return slots
+        return self.merging.renewed(slots, inputs, self.grouping.slot_attention)
+
+    @property
+    def merging(self) -> extras.Merging | None:
+        """The extra that finds initial slots in the picture, if there is one."""
+        return getattr(self.grouping, "merging", None)
 
     @property
     def quantizer(self) -> VectorQuantizer | None:

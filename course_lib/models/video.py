@@ -111,6 +111,7 @@ class VideoModel(SlotModel):
         for frame in inputs.unbind(dim=1):
             is_first = keys_before is None and not frames
             iterations = None if is_first else self.config.later_iterations
+            slots = self.carried(slots, frame)
             frames.append(self.grouping(frame, slots, iterations))
             predicted = self.predictor(frames[-1].final.slots).to(slots.dtype)
             slots = extras.remember(slots, predicted, self.config.slots.memory)

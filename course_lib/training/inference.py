@@ -174,6 +174,8 @@ def segment_frames(
             else:
                 found = []
                 for image, *own in zip(*(x.split(1) for x in (images, *outputs)), strict=True):
+                    if model.merging is not None:
+                        starts = model.carried(starts[0], model.encoder(model.target(own[0])))[None]
                     found.append(run_images(model, image, own, starts))
                     slots = found[-1].slots[None].to(hardware.device)
                     starts = remember(starts, slots, model.config.slots.memory)
