@@ -38,7 +38,7 @@ def course(device: str | None, *words: object) -> dict[str, float]:
 
 
 def segment(device: str | None, rounds: int, overrides: list[str]) -> dict[str, Any]:
-    """The shipped `photos`. The baseline takes one photo after the other, in fp32."""
+    """The shipped `photos` and `videos`. The baseline takes one photo after the other, in fp32."""
     with TemporaryDirectory() as name:
         folder = Path(name)
         inputs = {
@@ -49,16 +49,18 @@ def segment(device: str | None, rounds: int, overrides: list[str]) -> dict[str, 
             "400 frames": write_video(folder / "long.mp4", 400, (640, 480)),
         }
         segmenter = Segmenter("photos", device)  # this also fetches the backbone, if need be
-        results = {
-            label: course(device, "segment", "photos", path, "--out", folder / "out")
-            for label, path in inputs.items()
-        }
+        results = {}
+        for label, path in inputs.items():
+            run = "photos" if path.is_dir() else "videos"
+            results[label] = course(device, "segment", run, path, "--out", folder / "out")
         segmenter.hardware, started = Hardware.choose(device, "fp32"), time.perf_counter()
         for index in range(20):
             write_photo(segmenter.photo(folder / "many" / f"{index}.jpg"), folder / "plain")
         plain = (time.perf_counter() - started) / 20
     each = (results["300 photos"]["seconds"] - results["1 photo"]["seconds"]) / 299
     rates = {"photos_per_second": 1 / each, "baseline_photos_per_second": 1 / plain}
+    longer = results["400 frames"]["seconds"] - results["40 frames"]["seconds"]
+    rates["frames_per_second"] = 360 / longer
     return results | rates | {"speedup": plain / each}
 
 
