@@ -289,7 +289,7 @@ def test_the_smoke_size_changes_nothing_outside_the_notebooks(tmp_path, monkeypa
 
     monkeypatch.setenv("COURSE_SIZE", "smoke")
     monkeypatch.setattr(timm, "create_model", record)
-    Segmenter("photos")
+    Segmenter("things")
     assert asked == [True]
 
 
