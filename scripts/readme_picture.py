@@ -8,7 +8,7 @@ from course_lib.viz.figures import encode, grid
 from course_lib.viz.own_files import as_rgb
 
 PICTURE = Path(__file__).parents[1] / "docs" / "results.jpg"
-PHOTOS = ("chickens", "coffee", "giraffes")  # in the public domain or CC0
+PHOTOS = ("coffee", "lemurs", "horses")  # in the public domain or CC0
 FRAMES = (0, 20, 40)
 
 if __name__ == "__main__":

@@ -219,8 +219,8 @@ CATALOGUE = {
         ),
         Entry(
             PHOTOS_QUICK,
-            "A small top-down model, for photos or generated things.",
-            "About 5 minutes on two CPU cores for 2,500 photos; a cache of 0.3 GB per 1,000.",
+            "A small top-down model whose slots start from regions, for photos.",
+            "Under 8 minutes on two CPU cores for 2,500 photos; a cache of 0.15 GB per 1,000.",
         ),
         Entry(
             THINGS_STUDY,
@@ -230,7 +230,7 @@ CATALOGUE = {
         Entry(
             CLIPS_QUICK,
             "A small VideoSAUR whose slots start from regions, for real videos.",
-            "About 5 minutes on two CPU cores for 1,000 frames; a cache of 0.3 GB per 1,000.",
+            "About 7 minutes on one CPU core for 500 frames; a cache of 0.3 GB per 1,000.",
         ),
         Entry(
             MOVING_STUDY,
