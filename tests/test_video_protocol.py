@@ -25,7 +25,7 @@ def test_frames_that_change_steadily_are_interpolated_exactly(step, length):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return train(tiny_clips(), tmp_path_factory.mktemp("run")).path
+    return train(tiny_clips(data__cache=False), tmp_path_factory.mktemp("run")).path
 
 
 @pytest.mark.parametrize(
