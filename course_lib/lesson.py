@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -254,7 +254,7 @@ def real_photos(size: int) -> dict[str, Tensor]:
     return {name: square_view(read_image(path), size) for name, path in photo_files().items()}
 
 
-def real_video(size: int) -> Tensor:
-    """Load a film of two pucks that repel each other, as uint8 [time, 3, size, size]."""
-    frames = VideoFile(MEDIA / "pucks.mp4").frames()
+def real_video(size: int, name: Literal["pucks", "cockatoo"] = "pucks") -> Tensor:
+    """Load a film of two pucks that repel each other, or of a bird: uint8 [time, 3, size, size]."""
+    frames = VideoFile(MEDIA / f"{name}.mp4").frames()
     return torch.stack([square_view(frame, size) for frame in frames])

@@ -38,7 +38,8 @@ def images(size):
 @pytest.mark.parametrize("name", RECIPES)
 def test_gradients_reach_every_trainable_parameter(name, bf16):
     model = ImageModel(RECIPES[name].model)
-    for _ in range(20):  # a new codebook has no error, and one pass hides some inputs
+    # A new codebook has no error, and each pass of an autoregressive decoder hides some inputs.
+    for _ in range(20 if model.config.decoder.kind == "autoregressive" else 2):
         with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
             output = model(model.backbone(images(model.config.image_size)).float())
         sum(output.losses.values()).backward()

@@ -46,7 +46,7 @@ def test_a_run_scores_the_same(scored, name):
     assert scores["protocol"] == expected["protocol"] and scores["step"] == 3
     for ours, theirs in (
         (scores, expected),
-        *zip(*(s["baselines"].values() for s in (scores, expected)), strict=True),
+        *((scores["baselines"][name], each) for name, each in expected["baselines"].items()),
     ):
         for metric in ("fg_ari", "mbo", "miou"):
             assert ours[metric] == pytest.approx(theirs[metric], abs=2e-3)

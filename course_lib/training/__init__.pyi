@@ -10,6 +10,7 @@ from .evaluation.scores import (
     code_accuracy as code_accuracy,
     code_assignments as code_assignments,
 )
+from .evaluation.scoring import true_maps as true_maps
 from .exporting import export as export
 from .hardware import Hardware as Hardware, keep_freed_memory as keep_freed_memory
 from .importing import import_checkpoint as import_checkpoint
