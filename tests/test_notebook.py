@@ -166,7 +166,7 @@ def test_its_training_cell_runs_again_after_a_photo_is_added(tmp_path, photos, m
     shown = execute(tmp_path, tmp_path / "again.ipynb")
     assert "9 images" in shown and "10 images" in shown and "has finished" in shown
     assert [RunFolder(run).step() for run in tmp_path.glob("runs/*")] == [3, 3]
-    assert "photos stand in" in shown and "the course's stands in" in shown
+    assert "the course's photos stand in" in shown and "the course's stands in" in shown
 
 
 @pytest.mark.slow

@@ -44,6 +44,7 @@ def scored(tmp_path_factory):
 def test_a_run_scores_the_same(scored, name):
     expected, scores = EXPECTED[name]["scores"], scored[name]
     assert scores["protocol"] == expected["protocol"] and scores["step"] == 3
+    assert scores["baselines"].keys() == expected["baselines"].keys()
     for ours, theirs in (
         (scores, expected),
         *((scores["baselines"][name], each) for name, each in expected["baselines"].items()),
