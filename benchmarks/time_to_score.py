@@ -1,7 +1,9 @@
 """How long a mini recipe trains until it reaches a given score, with Muon and with a tuned Adam.
 
 The learning rate stays at its peak, because a schedule would need to know when the run ends.
-Only the steps are timed, with their loading: encoding and scoring cost both optimisers the same.
+A run's seconds are its steps times the seconds of one. The optimisers take turns while those are
+timed, so that a busy minute favours neither. Encoding and scoring, which cost both the same, are
+left out.
 """
 
 import math
@@ -11,7 +13,7 @@ from itertools import islice
 from typing import Any
 
 import torch
-from measure import seconds_of
+from measure import race
 
 from course_lib.data.dataset import LabelledImageDataset
 from course_lib.data.transforms import label_view
@@ -38,6 +40,7 @@ GOALS = {
 ADAM_RATES = (3e-3, 1e-3, 8e-3)
 PATIENCE = 3.5  # Adam is stopped after this many times Muon's seconds
 CHECKS = 40  # in as many steps as the recipe has
+TIMED_STEPS = 10  # in each round
 VALIDATION_IMAGES = 320
 
 
@@ -66,15 +69,8 @@ def scorer(recipe: Recipe, hardware: Hardware) -> Callable[[Model], list[float]]
     return score
 
 
-def train_to_goal(
-    recipe: Recipe,
-    hardware: Hardware,
-    score: Callable[[Model], list[float]],
-    most_seconds: float,
-    most_steps: float,
-) -> dict[str, Any]:
-    """Train until both scores are reached, or until the time or the steps have run out."""
-    goal, every = GOALS[recipe.name], math.ceil(recipe.steps / CHECKS)
+def start_training(recipe: Recipe, hardware: Hardware) -> tuple[Model, Callable[[int], None]]:
+    """Build a new model, and a function that trains it for a number of further steps."""
     recipe = assign(recipe, {"steps": 10**9, "optimiser.hold": 0.5})
     model = build_model(recipe, hardware)
     views = training_views(recipe, train_dataset(recipe, None), model.backbone.side)
@@ -82,29 +78,53 @@ def train_to_goal(
     fit_components(model, loader)
     trainer, batches = Trainer(model, recipe, hardware), loader.batches(range(recipe.steps))
 
-    def take_steps() -> None:
-        for batch in islice(batches, every):
+    def take_steps(count: int) -> None:
+        for batch in islice(batches, count):
             trainer.step(batch)
 
-    seconds, reached = 0.0, False
-    while not reached and seconds < most_seconds and trainer.steps_done < most_steps:
-        seconds += seconds_of(take_steps, hardware.device)
-        scores = score(model)
+    return model, take_steps
+
+
+def step_seconds(recipes: dict[str, Recipe], hardware: Hardware, rounds: int) -> dict[str, float]:
+    """Time a step of each recipe, with its loading."""
+    runs = {
+        name: partial(start_training(recipe, hardware)[1], TIMED_STEPS)
+        for name, recipe in recipes.items()
+    }
+    return {name: t / TIMED_STEPS for name, t in race(runs, rounds, hardware.device).items()}
+
+
+def train_to_goal(
+    recipe: Recipe, hardware: Hardware, score: Callable[[Model], list[float]], most_steps: float
+) -> dict[str, Any]:
+    """Train until both scores are reached, or until the steps have run out."""
+    goal, every = GOALS[recipe.name], math.ceil(recipe.steps / CHECKS)
+    model, take_steps = start_training(recipe, hardware)
+    steps, reached = 0, False
+    while not reached and steps < most_steps:
+        take_steps(every)
+        steps, scores = steps + every, score(model)
         reached = all(value >= needed for value, needed in zip(scores, goal, strict=True))
-    result = {"reached": reached, "seconds": seconds, "steps": trainer.steps_done}
-    return result | dict(zip(("fg_ari", "mbo"), scores, strict=True))
+    return {"reached": reached, "steps": steps} | dict(zip(("fg_ari", "mbo"), scores, strict=True))
 
 
-def race_optimisers(recipe: Recipe, hardware: Hardware) -> dict[str, Any]:
+def race_optimisers(recipe: Recipe, hardware: Hardware, rounds: int) -> dict[str, Any]:
     """Train with Muon, and with Adam at each rate for as long as that could still matter."""
-    run = partial(train_to_goal, hardware=hardware, score=scorer(recipe, hardware))
-    results = {"muon": (muon := run(recipe, most_seconds=math.inf, most_steps=2 * recipe.steps))}
-    limit = PATIENCE * muon["seconds"]
+    adam = assign(recipe, {"optimiser.name": "adam"})
+    step = step_seconds({"muon": recipe, "adam": adam}, hardware, rounds)
+    score = scorer(recipe, hardware)
+
+    def run(recipe: Recipe, most_steps: float) -> dict[str, Any]:
+        result = train_to_goal(recipe, hardware, score, most_steps)
+        return result | {"seconds": result["steps"] * step[recipe.optimiser.name]}
+
+    results = {"muon": (muon := run(recipe, 2 * recipe.steps))}
+    limit = PATIENCE * muon["seconds"] / step["adam"]  # in Adam's steps
     for rate in ADAM_RATES:
-        adam = assign(recipe, {"optimiser.name": "adam", "optimiser.learning_rate": rate})
-        results[f"adam {rate}"] = result = run(adam, most_seconds=limit, most_steps=math.inf)
-        limit = min(limit, result["seconds"])
-    return results | {"speedup": limit / muon["seconds"] if muon["reached"] else 0.0}
+        result = run(assign(adam, {"optimiser.learning_rate": rate}), limit)
+        results[f"adam {rate}"], limit = result, min(limit, result["steps"])
+    speedup = limit * step["adam"] / muon["seconds"]
+    return results | {"speedup": speedup if muon["reached"] else 0.0}
 
 
 def time_to_score(device: str | None, rounds: int, overrides: list[str]) -> dict[str, Any]:
@@ -115,6 +135,6 @@ def time_to_score(device: str | None, rounds: int, overrides: list[str]) -> dict
     results: dict[str, Any] = {}
     for name in names:
         recipe = get_recipe(name, [word for word in overrides if not word.startswith("name=")])
-        raced = race_optimisers(recipe, Hardware.choose(device, recipe.precision))
+        raced = race_optimisers(recipe, Hardware.choose(device, recipe.precision), rounds)
         results |= {f"{name} {key}": value for key, value in raced.items()}
     return results | {"speedup": min(results[f"{name} speedup"] for name in names)}
