@@ -5,8 +5,8 @@ import json
 import shutil
 from pathlib import Path
 
-from course_lib.settings import flatten, override
-from course_lib.training.evaluation import evaluate
+from course_lib.settings import flatten
+from course_lib.training.evaluation import evaluate, with_overrides
 from course_lib.training.run_folder import (
     IMAGE_HASHES,
     LOG,
@@ -29,7 +29,7 @@ def ship(run: RunFolder, name: str, eval_data: Path | None, settings: list[str])
         if (run.path / file).exists():
             shutil.copyfile(run.path / file, shipped / file)
     manifest = json.loads((run.path / MANIFEST).read_bytes())
-    manifest["recipe"] = flatten(override(run.recipe(), settings))
+    manifest["recipe"] = flatten(with_overrides(run.recipe(), settings)[0])
     if run.data() is not None:
         manifest["data"] = "COCO photos"  # the folder would mean nothing on another machine
     write_json(shipped / MANIFEST, manifest)
@@ -42,10 +42,6 @@ if __name__ == "__main__":
     parser.add_argument("run", type=RunFolder)
     parser.add_argument("name")
     parser.add_argument("--eval-data", type=Path, help="by default the run's own")
-    parser.add_argument("--protocol", nargs="+", default=[], help="such as restarts=1")
-    parser.add_argument("--test-iterations", type=int, help="of slot attention, after training")
+    parser.add_argument("--set", nargs="+", default=[], help="settings of scoring, as KEY=VALUE")
     options = parser.parse_args()
-    settings = [f"evaluation.{setting}" for setting in options.protocol]
-    if options.test_iterations:
-        settings.append(f"model.slots.test_iterations={options.test_iterations}")
-    ship(options.run, options.name, options.eval_data, settings)
+    ship(options.run, options.name, options.eval_data, options.set)
