@@ -129,6 +129,21 @@ def test_slots_start_anew_after_a_black_first_frame_and_only_then(recipe):
     assert torch.equal(moved.view(3, 3), first.view(3, 3).roll(1, dims=1))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_slots_that_are_nearly_alike_start_anew_in_a_busy_frame_and_fitting_ones_stay(seed):
+    torch.manual_seed(seed)
+    model = build_model(clips_recipe(), CPU).eval()
+    width, count = model.config.slots.width, model.config.slots.count
+    # More kinds of patch than slots, so that even new slots leave much of the frame unexplained.
+    frame = torch.randn(1, 4 * count, width).repeat(1, 3, 1)
+    model.grouping.slot_attention.positions = torch.zeros(1, width)
+    keys, values = model.grouping.slot_attention.project(frame)
+    fitting = model.merging.fill(model.initial_slots(1), keys, values)
+    alike = torch.randn(width) + 1e-3 * torch.randn(1, count, width)
+    assert model.carried(alike, frame).shape[-1] == 0
+    assert model.carried(fitting, frame) is fitting
+
+
 def test_a_video_gives_the_same_masks_in_pieces_as_whole():
     model = build_model(clips_recipe(), CPU).eval()
     frames = torch.randint(256, (20, 3, 48, 48), dtype=torch.uint8)

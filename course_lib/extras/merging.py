@@ -16,6 +16,7 @@ from course_lib.nn.positions import coordinates
 from course_lib.nn.slot_attention import SlotAttention
 
 STALE = 3  # how many times as much of the keys' variance old slots may leave as new ones
+USELESS = 0.1  # in a busy frame, old slots must explain this share of what new ones do
 GOOD_FIT = 0.05  # a smaller share counts as this, or flat colours would renew slots all the time
 
 
@@ -92,13 +93,14 @@ class Merging(nn.Module):
         (keys, values), empty = attention.project(inputs), slots[..., :0]
 
         def unexplained(start: Tensor) -> Tensor:
-            winners = attention.step(keys, values, start).attention.argmax(dim=1)
-            masks = functional.one_hot(winners, slots.shape[1]).mT.float()
+            # Soft masks, because the winners among slots that are nearly alike are an accident.
+            masks = attention.step(keys, values, start).attention
             share = spread(masks, keys.float()) / keys.float().var(dim=1).mean(dim=1)
             return share.clamp(min=GOOD_FIT)
 
-        new = self.fill(empty, keys, values)
-        return empty if (unexplained(slots) > STALE * unexplained(new)).all() else slots
+        old, new = unexplained(slots), unexplained(self.fill(empty, keys, values))
+        stale = (old > STALE * new) | (1 - old < USELESS * (1 - new))
+        return empty if stale.all() else slots
 
     def loss(self, target: Tensor, keys: Tensor, attention: Tensor) -> Tensor:
         """Ask the keys and the attention which pairs of patches lie in one region of the target.
